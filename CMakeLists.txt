@@ -1,0 +1,73 @@
+cmake_minimum_required(VERSION 3.22)
+project(flowstone VERSION 0.1.0 LANGUAGES CXX)
+
+option(FLOWSTONE_PYTHON "Build the Python extension" ON)
+option(FLOWSTONE_TESTS "Build the C++ tests" OFF)
+option(FLOWSTONE_IN_PLACE "Put the extension beside the Python sources" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# A multiply and an add are fused only where the source says so, or results would vary by build.
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
+
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(hwy REQUIRED)
+
+# A layer is a folder of src/. Layers are object libraries, because ops register themselves and
+# a static library would drop them.
+add_library(flowstone_engine INTERFACE)
+function(add_layer name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.cc)
+  if(NOT sources)
+    add_library(flowstone_${name} INTERFACE)
+    target_link_libraries(flowstone_${name} INTERFACE ${ARGN})
+    return()
+  endif()
+  add_library(flowstone_${name} OBJECT ${sources})
+  target_include_directories(flowstone_${name} PUBLIC src)
+  target_link_libraries(flowstone_${name} PUBLIC ${ARGN})
+  target_link_libraries(flowstone_engine INTERFACE flowstone_${name}
+                                                   $<TARGET_OBJECTS:flowstone_${name}>)
+endfunction()
+
+add_layer(core fmt::fmt Threads::Threads)
+add_layer(formats flowstone_core)
+add_layer(backend flowstone_core hwy::hwy)
+add_layer(graph flowstone_backend flowstone_formats)
+add_layer(autodiff flowstone_graph)
+add_layer(plan flowstone_graph)
+add_layer(runtime flowstone_plan)
+add_layer(ops flowstone_runtime)
+
+file(GLOB binding_sources CONFIGURE_DEPENDS bindings/*.cc)
+if(FLOWSTONE_PYTHON AND binding_sources)
+  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+  execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+                  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+  find_package(nanobind CONFIG REQUIRED)
+  nanobind_add_module(_engine NB_SUPPRESS_WARNINGS NOSTRIP ${binding_sources})
+  target_link_libraries(_engine PRIVATE flowstone_engine Python::NumPy)
+  install(TARGETS _engine LIBRARY DESTINATION flowstone)
+  if(FLOWSTONE_IN_PLACE)
+    set_target_properties(_engine PROPERTIES LIBRARY_OUTPUT_DIRECTORY
+                                             ${PROJECT_SOURCE_DIR}/python/flowstone)
+  endif()
+endif()
+
+file(GLOB test_sources CONFIGURE_DEPENDS tests/cpp/*.cc)
+if(FLOWSTONE_TESTS AND test_sources)
+  find_package(GTest REQUIRED)
+  add_executable(engine_tests ${test_sources})
+  # Optimising GoogleTest's macros takes longer than running the tests.
+  target_compile_options(engine_tests PRIVATE -O1)
+  target_link_libraries(engine_tests PRIVATE flowstone_engine GTest::gtest_main)
+endif()

@@ -1,0 +1,170 @@
+"""The C++ engine, as `bindings/` exposes it.
+
+Dtypes are TensorFlow's DataType numbers, without the offset of the reference types. A shape is
+None for an unknown rank, or a sequence with None for each unknown size. Strings in tensors are
+`bytes`, in arrays of dtype object. A mistake in building raises ValueError or TypeError. Any other
+failure raises what `flowstone.errors._from_engine(code, message, operation)` returns.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+Dims: TypeAlias = Sequence[int | None] | None
+Endpoint: TypeAlias = tuple[int, int]  # a node's id and an output's index; -1 for the node itself
+# Values, and for IndexedSlices also indices and perhaps the dense shape.
+Gradient: TypeAlias = tuple[Endpoint, Endpoint | None, Endpoint | None] | None
+
+class Argument:
+    name: str
+    dtype: int  # 0 unless fixed
+    type_attr: str  # these three are "" where they do not apply
+    number_attr: str
+    type_list_attr: str
+    is_ref: bool
+
+class AttrSpec:
+    name: str
+    kind: str  # "int", "float", "bool", "string", "type", "shape" or "tensor"
+    is_list: bool
+    choices: list[Any]
+    has_default: bool
+    default: Any
+
+class Op:
+    name: str
+    arguments: list[Argument]
+    results: list[Argument]
+    attrs: list[AttrSpec]
+    is_stateful: bool
+
+def find_op(name: str) -> Op | None: ...
+def op_names() -> list[str]: ...
+
+class FlowContext:
+    """A branch or a loop. Equal objects stand for the same one."""
+
+    name: str
+    is_loop: bool
+    outer: FlowContext | None
+
+class Site:
+    """Where new nodes go. The user's file and line are taken from the call stack."""
+
+    def __init__(
+        self, scope: str, device: str, context: FlowContext | None, control_inputs: Sequence[int]
+    ) -> None: ...
+
+class Node:
+    id: int
+    name: str
+    type: str
+    origin: str
+    device: str  # can be set
+    context: FlowContext | None
+    inputs: list[Endpoint]
+    control_inputs: list[int]
+    num_outputs: int
+    def dtype(self, index: int) -> int: ...
+    def is_ref(self, index: int) -> bool: ...
+    def shape(self, index: int) -> tuple[int | None, ...] | None: ...
+    def refine_shape(self, index: int, shape: Dims) -> None: ...
+    def value(self, index: int) -> NDArray[Any] | None:
+        """A copy of the output's value, if that is known without a run."""
+
+    def value_as_shape(self, index: int) -> tuple[int | None, ...] | None:
+        """What is known of an integer vector, read as a shape."""
+
+    def consumers(self, index: int) -> list[int]: ...
+    def attr_names(self) -> list[str]: ...
+    def attr(self, name: str) -> tuple[str, bool, Any]:
+        """The attr's kind, whether it is a list, and its value. Strings come as bytes."""
+
+    def set_attr(self, name: str, value: Any) -> None: ...
+    def add_control_input(self, node: int) -> None: ...
+    def replace_input(self, position: int, value: Endpoint) -> None: ...
+
+class Graph:
+    def __len__(self) -> int: ...
+    def node(self, id: int) -> Node: ...
+    def find(self, name: str) -> Node | None: ...
+    def unique_name(self, name: str, mark_as_used: bool) -> str: ...
+    def add_node(
+        self, type: str, name: str, inputs: Sequence[Endpoint], attrs: dict[str, Any], site: Site
+    ) -> Node:
+        """Adds a node of exactly this name, after any nodes that bring inputs into the context.
+
+        Defaults, type attrs and list lengths that follow from the inputs may be left out. A tensor
+        attr is a NumPy array, which is copied. An attr that the op does not declare starts with
+        "_" and is a bool, an int, a string or a list of strings.
+        """
+
+    def add_branch(
+        self, name: str, outer: FlowContext | None, predicate: Endpoint, taken_if: bool, pivot: int
+    ) -> FlowContext: ...
+    def capture(self, value: Endpoint, site: Site) -> Endpoint:
+        """`value` as the site's context sees it."""
+
+    def gradients(
+        self,
+        ys: Sequence[Endpoint],
+        xs: Sequence[Endpoint],
+        grad_ys: Sequence[Gradient],
+        stop: Sequence[Endpoint],
+        site: Site,
+        colocate: bool,
+        overridden: Callable[[int], bool] | None,
+        override: Callable[[int, list[Gradient], str, FlowContext | None], list[Gradient]] | None,
+    ) -> list[Gradient]:
+        """Adds the nodes of d(sum of ys)/dx for each x. A missing grad_y stands for ones.
+
+        Where `overridden(node)` holds, `override(node, of_outputs, scope, context)` builds the
+        gradients of that node's inputs in place of the op's own rule.
+        """
+
+class Session:
+    def __init__(
+        self,
+        graph: Graph,
+        resolve: Callable[[Any, bool], Endpoint | None],
+        operation: Callable[[int], Any],
+        *,
+        threads: int = 0,
+        cpu_devices: int = 1,
+        allow_soft_placement: bool = False,
+        log_device_placement: bool = False,
+        timeout_ms: int = 0,
+        optimize: bool = True,
+    ) -> None:
+        """`resolve(key, is_feed)` gives the endpoint of a fetch or a feed key, or None for a
+        composite one; endpoints are remembered. `operation(id)` gives an error its `op`.
+
+        Neither callback may hold the session's owner, or the two would never be freed.
+        """
+
+    def run(self, fetches: Any, feed_dict: dict[Any, Any] | None, timeout_ms: int = 0) -> Any:
+        """Runs fetches nested in plain lists, tuples and dicts, and returns values nested alike.
+
+        Fed values are converted and checked here. Returns NotImplemented, having run nothing, if
+        it meets any other container or a composite; the caller then flattens those. Raises
+        RuntimeError once closed.
+        """
+
+    def explain(self, fetches: Sequence[Any], feed_dict: dict[Any, Any] | None) -> str:
+        """The plan for these fetches and the shapes of these feeds, as text."""
+
+    def close(self) -> None: ...
+
+def set_py_func_caller(call: Callable[[str, list[NDArray[Any]], list[int]], list[Any]]) -> None:
+    """`call(token, inputs, output dtypes)` runs a PyFunc node and returns one array an output.
+
+    The run raises what it raises, except that an exception with an integer `error_code` and a
+    `message` becomes an error of that code, with the node added.
+    """
+
+def simd_targets() -> list[str]:
+    """The instruction sets that both this build and this processor have, best first."""
+
+def use_simd_target(name: str | None) -> None:
+    """Restricts the kernels of sessions made from now on to one of those; None lifts that."""

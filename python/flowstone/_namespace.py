@@ -1,0 +1,47 @@
+"""Namespaces that load their parts on first use, which keeps start-up short."""
+
+import importlib
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+
+def missing_name(module: str, name: str) -> AttributeError:
+    """The error for a name that one of the public namespaces lacks."""
+    path = f"tf{module.removeprefix('flowstone')}.{name}"
+    return AttributeError(
+        f"module '{module}' has no attribute '{name}': flowstone does not provide {path}"
+    )
+
+
+def lazy_namespace(
+    module: str,
+    parts: Sequence[str] = (),
+    submodules: Sequence[str] = (),
+    unlisted: Callable[[], Mapping[str, Any]] = dict,
+) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """Returns `__getattr__` and `__dir__` for `module`.
+
+    The namespace holds the `__all__` of each of `parts`, which are imported in order until one has
+    the name, and its `submodules`. The names from `unlisted` work too, but stay out of `dir`.
+    """
+    names = vars(sys.modules[module])
+
+    def list_names() -> list[str]:
+        exported = (name for part in parts for name in importlib.import_module(part).__all__)
+        return sorted({*names, *submodules, *exported})
+
+    def get(name: str) -> Any:
+        if name in submodules:
+            return importlib.import_module(f"{module}.{name}")
+        if name == "__all__":
+            return [name for name in list_names() if not name.startswith("_")]
+        if not name.startswith("__"):
+            for part in map(importlib.import_module, parts):
+                if name in part.__all__:
+                    return names.setdefault(name, getattr(part, name))
+            if name in (extras := unlisted()):
+                return extras[name]
+        raise missing_name(module, name)
+
+    return get, list_names

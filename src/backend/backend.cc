@@ -1,0 +1,50 @@
+#include "backend/backend.h"
+
+namespace flowstone {
+namespace {
+
+[[noreturn]] void decline(std::string_view primitive) {
+  fail(Code::kUnimplemented, "this device has no {} primitive", primitive);
+}
+
+}  // namespace
+
+std::unique_ptr<CompiledMap> Backend::compile(const ScalarProgram&) const { decline("compile"); }
+
+void Backend::copy(const View&, const View&) const { decline("copy"); }
+
+void Backend::reduce(Combine, const Tensor&, const Dims&, Tensor&) const { decline("reduce"); }
+
+void Backend::arg_reduce(Combine, const Tensor&, int, Tensor&) const { decline("arg_reduce"); }
+
+void Backend::scan(Combine, const Tensor&, int, bool, bool, Tensor&) const { decline("scan"); }
+
+void Backend::gather(const Tensor&, int, const Tensor&, Tensor&) const { decline("gather"); }
+
+void Backend::scatter(Combine, const Tensor&, const Tensor&, Tensor&) const { decline("scatter"); }
+
+void Backend::matmul(const Tensor&, bool, const Tensor&, bool, Tensor&) const { decline("matmul"); }
+
+void Backend::convolve(const Window&, const Tensor&, const Tensor&, Tensor&) const {
+  decline("convolve");
+}
+
+void Backend::convolve_input_gradient(const Window&, const Tensor&, const Tensor&, Tensor&) const {
+  decline("convolve_input_gradient");
+}
+
+void Backend::convolve_filter_gradient(const Window&, const Tensor&, const Tensor&, Tensor&) const {
+  decline("convolve_filter_gradient");
+}
+
+void Backend::pool(Pooling, const Window&, const Tensor&, Tensor&) const { decline("pool"); }
+
+void Backend::pool_gradient(Pooling, const Window&, const Tensor&, const Tensor&, Tensor&) const {
+  decline("pool_gradient");
+}
+
+void Backend::softmax(const Tensor&, bool, Tensor&) const { decline("softmax"); }
+
+void Backend::random(Distribution, RandomStream, Tensor&) const { decline("random"); }
+
+}  // namespace flowstone

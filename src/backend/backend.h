@@ -1,0 +1,123 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "backend/scalar_program.h"
+#include "core/tensor.h"
+
+namespace flowstone {
+
+// A strided window on a tensor's elements. Strides count elements and may be zero or negative.
+struct View {
+  View(const Tensor& tensor)  // the whole of it
+      : data(const_cast<std::byte*>(tensor.data())),
+        dtype(tensor.dtype()),
+        dims(tensor.shape().dims()),
+        strides(strides_of(tensor.shape())) {}
+
+  // Keeps `count` positions of `axis`: start, start + step, ...
+  View& narrow(int axis, int64_t start, int64_t count, int64_t step = 1) {
+    if (count > 0) data += start * strides[axis] * static_cast<int64_t>(size_of(dtype));
+    dims[axis] = count;
+    if (count > 1) strides[axis] *= step;
+    return *this;
+  }
+
+  std::byte* data;
+  DType dtype;
+  Dims dims;
+  Dims strides;
+};
+
+class CompiledMap {
+ public:
+  virtual ~CompiledMap() = default;
+  // The outputs have one shape, to which the inputs broadcast. An output may be the very memory
+  // of an input of that shape; every result is computed from the old values. Thread-safe.
+  virtual void run(std::span<const Tensor* const> inputs,
+                   std::span<Tensor* const> outputs) const = 0;
+};
+
+// How values meet in a reduction, a scan or a scatter. On bool, kMin is "all" and kMax is "any".
+// kReplace, kSub and kDiv are for scatters only, kMean for reductions only.
+enum class Combine { kSum, kProd, kMin, kMax, kMean, kReplace, kSub, kDiv };
+
+// A window that slides over depth, height and width. Fewer axes leave the first ones as they are.
+// Padding after an axis follows from the output's size.
+struct Window {
+  std::array<int64_t, 3> size = {1, 1, 1};
+  std::array<int64_t, 3> stride = {1, 1, 1};
+  std::array<int64_t, 3> dilation = {1, 1, 1};
+  std::array<int64_t, 3> pad_before = {0, 0, 0};
+};
+
+enum class Pooling { kMax, kAverage };  // padding counts in neither
+
+enum class Distribution { kUniform, kNormal, kTruncatedNormal, kBits };
+
+// A place in a Philox-4x32-10 stream.
+struct RandomStream {
+  std::uint64_t key = 0;
+  std::uint64_t counter_low = 0;
+  std::uint64_t counter_high = 0;
+};
+
+// The primitives that ops lower to. Callers check shapes and allocate outputs; any tensor may be
+// empty. Arithmetic takes every real dtype that makes sense, and computes the narrow ones in a
+// wider type. No result depends on the number of threads. What a back end does not override, it
+// declines with Unimplemented.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual std::unique_ptr<CompiledMap> compile(const ScalarProgram& program) const;
+
+  // Equal dims and any dtype, strings included. The views do not overlap.
+  virtual void copy(const View& from, const View& to) const;
+
+  // Over `axes`, which are ascending and distinct. `out` may have any shape of the right size.
+  virtual void reduce(Combine how, const Tensor& x, const Dims& axes, Tensor& out) const;
+  // The first position of the least (kMin) or greatest (kMax) value, as int32 or int64.
+  virtual void arg_reduce(Combine how, const Tensor& x, int axis, Tensor& out) const;
+  virtual void scan(Combine how, const Tensor& x, int axis, bool exclusive, bool reverse,
+                    Tensor& out) const;
+
+  // out[a, i, b] = x[a, indices[i], b], where a and b stand for the axes around `axis`. Any dtype.
+  // An index outside the axis is an InvalidArgument that quotes it.
+  virtual void gather(const Tensor& x, int axis, const Tensor& indices, Tensor& out) const;
+  // target[indices[i], b] = how(target[indices[i], b], updates[i, b]), in the order of i. A scalar
+  // `updates` serves for all. Indices are checked as in gather, before anything is written.
+  virtual void scatter(Combine how, const Tensor& indices, const Tensor& updates,
+                       Tensor& target) const;
+
+  // Over the last two axes. The axes before them broadcast.
+  virtual void matmul(const Tensor& a, bool transpose_a, const Tensor& b, bool transpose_b,
+                      Tensor& out) const;
+
+  // Images are [batch, depth, height, width, channels], and filters [depth, height, width,
+  // channels in, channels out].
+  virtual void convolve(const Window& window, const Tensor& x, const Tensor& filter,
+                        Tensor& y) const;
+  virtual void convolve_input_gradient(const Window& window, const Tensor& filter, const Tensor& dy,
+                                       Tensor& dx) const;
+  virtual void convolve_filter_gradient(const Window& window, const Tensor& x, const Tensor& dy,
+                                        Tensor& dfilter) const;
+
+  virtual void pool(Pooling how, const Window& window, const Tensor& x, Tensor& y) const;
+  // kMax sends each dy to the first greatest x of its window. kAverage does not look at x.
+  virtual void pool_gradient(Pooling how, const Window& window, const Tensor& x, const Tensor& dy,
+                             Tensor& dx) const;
+
+  // Over the last axis.
+  virtual void softmax(const Tensor& x, bool logarithm, Tensor& out) const;
+
+  // The numbers that TensorFlow draws from this place. kBits fills int32 or int64 with raw words.
+  virtual void random(Distribution distribution, RandomStream stream, Tensor& out) const;
+};
+
+const Backend& cpu_backend();
+
+}  // namespace flowstone

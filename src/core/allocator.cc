@@ -1,0 +1,145 @@
+#include "core/allocator.h"
+
+#include <pthread.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstdlib>
+#include <mutex>
+
+#include "core/error.h"
+
+namespace flowstone {
+namespace {
+
+// Below this, malloc's per-thread cache is faster than a shared pool.
+constexpr std::size_t kSmallestPooled = 1024;
+// From here on blocks are mapped, so that freeing one really shrinks the process.
+constexpr std::size_t kSmallestMapped = std::size_t{256} << 10;
+constexpr std::size_t kHugePage = std::size_t{2} << 20;
+constexpr std::size_t kAlwaysKept = std::size_t{32} << 20;
+
+// Four sizes for each power of two waste at most a fifth of a block.
+int class_of(std::size_t bytes) {
+  const int shift = static_cast<int>(std::bit_width(bytes - 1)) - 3;
+  return 4 * shift + static_cast<int>((bytes - 1) >> shift) - 4;
+}
+
+std::size_t size_of_class(int size_class) {
+  return static_cast<std::size_t>(size_class % 4 + 5) << (size_class / 4);
+}
+
+void* system_allocate(std::size_t bytes) {
+  if (bytes < kSmallestMapped) return std::aligned_alloc(64, bytes);
+  void* block = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (block == MAP_FAILED) return nullptr;
+#ifdef MADV_HUGEPAGE
+  if (bytes >= kHugePage) madvise(block, bytes, MADV_HUGEPAGE);
+#endif
+  return block;
+}
+
+void system_free(void* block, std::size_t bytes) {
+  if (bytes < kSmallestMapped) {
+    std::free(block);
+  } else {
+    munmap(block, bytes);
+  }
+}
+
+class Pool {
+ public:
+  static Pool& instance() {
+    // Never destroyed: tensors may be freed while the process exits.
+    static Pool* const pool = [] {
+      const auto unlock = [] { instance().mutex_.unlock(); };
+      pthread_atfork([] { instance().mutex_.lock(); }, unlock, unlock);
+      return new Pool;
+    }();
+    return *pool;
+  }
+
+  void* take(std::size_t bytes) {
+    // The kernel would promise more than it has, and kill the process when that is touched.
+    if (bytes > physical_memory_) return nullptr;
+    const int size_class = class_of(bytes);
+    const std::size_t size = size_of_class(size_class);
+    const std::lock_guard lock(mutex_);
+    void* block = pop(size_class);
+    if (block == nullptr) {
+      // Sizes that no longer recur must not pile up.
+      trim_to(std::max({kAlwaysKept, peak_, in_use_ + size}));
+      block = system_allocate(size);
+    }
+    if (block == nullptr) {
+      trim_to(0);
+      block = system_allocate(size);
+    }
+    if (block != nullptr) in_use_ += size;
+    peak_ = std::max(peak_, in_use_);
+    return block;
+  }
+
+  void give(void* block, std::size_t bytes) {
+    const int size_class = class_of(bytes);
+    const std::lock_guard lock(mutex_);
+    *static_cast<void**>(block) = free_[size_class];
+    free_[size_class] = block;
+    in_use_ -= size_of_class(size_class);
+    kept_ += size_of_class(size_class);
+  }
+
+  void release() {
+    const std::lock_guard lock(mutex_);
+    trim_to(0);
+    peak_ = in_use_;
+  }
+
+ private:
+  void* pop(int size_class) {
+    void* block = free_[size_class];
+    if (block == nullptr) return nullptr;
+    free_[size_class] = *static_cast<void**>(block);
+    kept_ -= size_of_class(size_class);
+    return block;
+  }
+
+  void trim_to(std::size_t limit) {
+    for (int size_class = static_cast<int>(free_.size()) - 1; kept_ > limit; --size_class) {
+      while (kept_ > limit && free_[size_class] != nullptr) {
+        system_free(pop(size_class), size_of_class(size_class));
+      }
+    }
+  }
+
+  const std::size_t physical_memory_ = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  std::mutex mutex_;
+  std::array<void*, 192> free_ = {};  // lists threaded through the blocks themselves
+  std::size_t in_use_ = 0;
+  std::size_t peak_ = 0;
+  std::size_t kept_ = 0;
+};
+
+}  // namespace
+
+void* allocate(std::size_t bytes) {
+  void* block = bytes < kSmallestPooled ? std::malloc(std::max<std::size_t>(bytes, 1))
+                                        : Pool::instance().take(bytes);
+  if (block == nullptr) fail(Code::kResourceExhausted, "out of memory for {} bytes", bytes);
+  return block;
+}
+
+void deallocate(void* block, std::size_t bytes) noexcept {
+  if (bytes < kSmallestPooled) {
+    std::free(block);
+  } else {
+    Pool::instance().give(block, bytes);
+  }
+}
+
+void release_unused_memory() noexcept { Pool::instance().release(); }
+
+}  // namespace flowstone

@@ -1,0 +1,121 @@
+#pragma once
+
+#include <atomic>
+#include <span>
+#include <utility>
+
+#include "core/dtype.h"
+#include "core/error.h"
+#include "core/shape.h"
+
+namespace flowstone {
+
+// A dense row-major array. Copies share their elements, so only whoever made a tensor, or holds
+// the only reference to it, may write to it.
+class Tensor {
+ public:
+  Tensor() = default;  // no value at all
+  // Numbers are left uninitialised; strings and handles start empty.
+  Tensor(DType dtype, Shape shape);
+
+  static Tensor zeros(DType dtype, Shape shape);
+  // `value` converted to any real or boolean type.
+  static Tensor scalar(DType dtype, double value);
+  // From as many integers as `shape` has elements. Throws if one does not fit `dtype`.
+  static Tensor of_ints(DType dtype, Shape shape, std::span<const int64_t> values);
+  // Over plain elements that the caller owns and keeps alive for as long as a run takes.
+  static Tensor borrow(DType dtype, Shape shape, const void* data);
+
+  template <class T>
+  static Tensor scalar(T value) {
+    Tensor tensor(kDTypeOf<T>, {});
+    *tensor.data<T>() = std::move(value);
+    return tensor;
+  }
+
+  Tensor(const Tensor& other)
+      : buffer_(other.buffer_), data_(other.data_), dtype_(other.dtype_), shape_(other.shape_) {
+    if (buffer_ != nullptr) buffer_->references.fetch_add(1, std::memory_order_relaxed);
+  }
+  Tensor(Tensor&& other) noexcept
+      : buffer_(std::exchange(other.buffer_, nullptr)),
+        data_(other.data_),
+        dtype_(std::exchange(other.dtype_, DType::kInvalid)),
+        shape_(std::move(other.shape_)) {}
+  Tensor& operator=(const Tensor& other);
+  Tensor& operator=(Tensor&& other) noexcept;
+  ~Tensor() { reset(); }
+
+  explicit operator bool() const { return dtype_ != DType::kInvalid; }
+  void reset() noexcept {
+    if (buffer_ != nullptr) release();
+    dtype_ = DType::kInvalid;
+  }
+
+  DType dtype() const { return dtype_; }
+  const Shape& shape() const { return shape_; }
+  int rank() const { return shape_.rank(); }
+  int64_t dim(int64_t axis) const { return shape_.dim(axis); }
+  int64_t size() const { return shape_.size(); }
+  std::size_t bytes() const { return size() * size_of(dtype_); }
+
+  // T is not checked against the dtype.
+  template <class T = std::byte>
+  T* data() {
+    return static_cast<T*>(data_);
+  }
+  template <class T = std::byte>
+  const T* data() const {
+    return static_cast<const T*>(data_);
+  }
+  template <class T>
+  std::span<T> elements() {
+    return {data<T>(), static_cast<std::size_t>(size())};
+  }
+  template <class T>
+  std::span<const T> elements() const {
+    return {data<T>(), static_cast<std::size_t>(size())};
+  }
+
+  // One element, converted. For shapes, axes and messages, not for inner loops.
+  int64_t int_at(int64_t index) const;
+  double double_at(int64_t index) const;
+  Dims to_ints() const;
+
+  // These share the elements.
+  Tensor reshaped(Shape shape) const;
+  Tensor rows(int64_t first, int64_t last) const;
+  Tensor bitcast(DType dtype, Shape shape) const;
+
+  Tensor clone() const;
+  // What to keep beyond the current run: this tensor, or a clone if it is borrowed.
+  Tensor retained() const { return buffer_ != nullptr || !*this ? *this : clone(); }
+  // Whether writing to the elements can affect nobody else.
+  bool is_exclusive() const {
+    return buffer_ != nullptr && buffer_->references.load(std::memory_order_acquire) == 1;
+  }
+
+  // The same dtype, shape and bits.
+  bool is_identical_to(const Tensor& other) const;
+  // At most `limit` elements, bracketed as tf.Print and tf.Assert show them. Negative: all.
+  std::string summarize(int64_t limit) const;
+
+ private:
+  struct Buffer {
+    std::atomic<int> references;
+    DType dtype;
+    std::size_t bytes;  // of the elements
+  };
+
+  void release() noexcept;
+
+  Buffer* buffer_ = nullptr;  // null if borrowed
+  void* data_ = nullptr;
+  DType dtype_ = DType::kInvalid;
+  Shape shape_;
+};
+
+// Copies `count` contiguous elements of any dtype.
+void copy_elements(DType dtype, const void* from, void* to, int64_t count);
+
+}  // namespace flowstone
