@@ -21,6 +21,10 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(hwy REQUIRED)
+# Every kernel is compiled once per target. These leave AVX-512, AVX2, NEON and the portable one,
+# all with vectors of a size known when compiling, which register tiles need.
+add_compile_definitions(
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 
 # A layer is a folder of src/. Layers are object libraries, because ops register themselves and
 # a static library would drop them.

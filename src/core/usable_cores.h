@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+
+namespace flowstone {
+
+// The cores that this thread's affinity and the process's CPU quota let it keep busy. At least 1.
+int usable_cores();
+
+// The tightest quota, in cores and rounded up, of the control groups that the file `membership`
+// lists and of their ancestors, under `mount`. 0 if there is none.
+int cgroup_cores(const std::string& membership, const std::string& mount);
+
+}  // namespace flowstone
