@@ -18,9 +18,9 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 # A multiply and an add are fused only where the source says so, or results would vary by build.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
 
-find_package(Threads REQUIRED)
-find_package(fmt REQUIRED)
-find_package(hwy REQUIRED)
+include(cmake/Dependencies.cmake)
+include(cmake/Messages.cmake)
+
 # Every kernel is compiled once per target. These leave AVX-512, AVX2, NEON and the portable one,
 # all with vectors of a size known when compiling, which register tiles need.
 add_compile_definitions(
@@ -44,7 +44,7 @@ function(add_layer name)
 endfunction()
 
 add_layer(core fmt::fmt Threads::Threads)
-add_layer(formats flowstone_core)
+add_layer(formats flowstone_core flowstone_messages)
 add_layer(backend flowstone_core hwy::hwy)
 add_layer(graph flowstone_backend flowstone_formats)
 add_layer(autodiff flowstone_graph)
@@ -54,12 +54,12 @@ add_layer(ops flowstone_runtime)
 
 file(GLOB binding_sources CONFIGURE_DEPENDS bindings/*.cc)
 if(FLOWSTONE_PYTHON AND binding_sources)
-  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
   execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
   find_package(nanobind CONFIG REQUIRED)
   nanobind_add_module(_engine NB_SUPPRESS_WARNINGS NOSTRIP ${binding_sources})
   target_link_libraries(_engine PRIVATE flowstone_engine Python::NumPy)
+  add_dependencies(_engine flowstone_descriptors)
   install(TARGETS _engine LIBRARY DESTINATION flowstone)
   if(FLOWSTONE_IN_PLACE)
     set_target_properties(_engine PROPERTIES LIBRARY_OUTPUT_DIRECTORY
@@ -69,7 +69,6 @@ endif()
 
 file(GLOB test_sources CONFIGURE_DEPENDS tests/cpp/*.cc)
 if(FLOWSTONE_TESTS AND test_sources)
-  find_package(GTest REQUIRED)
   add_executable(engine_tests ${test_sources})
   # Optimising GoogleTest's macros takes longer than running the tests.
   target_compile_options(engine_tests PRIVATE -O1)

@@ -15,6 +15,7 @@ __getattr__, __dir__ = _lazy_namespace(
         # Variables.
         # Random numbers.
         # Files and messages.
+        "flowstone._messages",
     ],
     submodules=[],
 )

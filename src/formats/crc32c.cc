@@ -1,0 +1,47 @@
+#include "formats/crc32c.h"
+
+#include <array>
+#include <cstring>
+
+namespace flowstone {
+namespace {
+
+constexpr std::uint32_t kPolynomial = 0x82f63b78;  // bits reversed
+constexpr std::size_t kStride = 16;
+
+// kTables[k][b] is what byte b adds when k more bytes follow it, so a stride's bytes are looked up
+// independently of each other.
+constexpr auto kTables = [] {
+  std::array<std::array<std::uint32_t, 256>, kStride> tables{};
+  for (std::uint32_t byte = 0; byte < 256; ++byte) {
+    std::uint32_t crc = byte;
+    for (auto& table : tables) {
+      for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1) ^ ((crc & 1) * kPolynomial);
+      table[byte] = crc;
+    }
+  }
+  return tables;
+}();
+
+}  // namespace
+
+std::uint32_t crc32c(std::string_view bytes, std::uint32_t previous) {
+  std::uint32_t crc = ~previous;
+  for (; bytes.size() >= kStride; bytes.remove_prefix(kStride)) {
+    std::uint32_t head = 0;
+    std::memcpy(&head, bytes.data(), sizeof head);
+    head ^= crc;
+    crc = 0;
+    // The bytes that do not wait for the last stride's result go first.
+#pragma GCC unroll 16
+    for (std::size_t following = 0; following < kStride; ++following) {
+      const std::size_t i = kStride - 1 - following;
+      const std::uint8_t byte = i < sizeof head ? head >> (8 * i) : bytes[i];
+      crc ^= kTables[following][byte];
+    }
+  }
+  for (const std::uint8_t byte : bytes) crc = (crc >> 8) ^ kTables[0][(crc ^ byte) & 0xff];
+  return ~crc;
+}
+
+}  // namespace flowstone
