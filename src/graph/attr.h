@@ -60,6 +60,8 @@ class Attr {
   std::vector<Tensor> tensors_;
 };
 
+std::string_view name_of(Attr::Kind kind);
+
 struct NamedAttr {
   std::string name;
   Attr value;

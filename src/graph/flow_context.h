@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <unordered_map>
 
@@ -16,15 +17,34 @@ struct FlowContext {
   FlowContext* outer = nullptr;
   std::string name;
   Output predicate;
-  bool taken_if = true;  // the predicate's value in this branch
+  bool taken_if = true;          // the predicate's value in this branch
+  int parallel_iterations = 10;  // kept for TensorFlow; flowstone runs iterations in order
   // Runs exactly when the context does. Nodes that nothing else ties to the context wait for it.
   Node* pivot = nullptr;
   // Outer tensors, by key, as they are seen inside.
   std::unordered_map<int64_t, Output> captured;
+
+  // For a context of a loop's gradient: the one whose iterations it retraces.
+  const FlowContext* forward = nullptr;
+  // For such a loop: gives a tensor of the forward loop, or of a branch in it, as it was in the
+  // iteration being retraced.
+  std::function<Output(Output)> recall;
+
+  bool is_loop() const { return kind == Kind::kLoop; }
 };
 
 // Whether `inner` is `outer` or lies within it. Null is the graph's top level.
 bool is_within(const FlowContext* inner, const FlowContext* outer);
+
+// The innermost loop around a context, which may be that context itself.
+FlowContext* loop_of(FlowContext* context);
+
+// Whether the node brings an outer tensor into every iteration of a loop.
+bool is_loop_invariant(const Node& node);
+
+// Captures the inputs of a node-to-be, and returns the site with the control inputs it needs.
+Site enter_context(Graph& graph, const std::string& name, std::vector<Output>& inputs,
+                   const Site& site);
 
 // `value` as the site's context sees it. Nodes that bring it in are named under the site's scope.
 Output capture(Graph& graph, Output value, const Site& site);
