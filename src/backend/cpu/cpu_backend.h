@@ -8,6 +8,8 @@ namespace flowstone {
 class CpuBackend final : public Backend {
  public:
   // Elementwise work and data movement.
+  std::unique_ptr<CompiledMap> compile(const ScalarProgram& program) const override;
+  void copy(const View& from, const View& to) const override;
 
   // Products and windows.
 };

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstddef>
+
+#include "core/allocator.h"
+
+namespace flowstone::cpu {
+
+// Uninitialised memory aligned to 64 bytes: on the stack if it fits, otherwise from the pool.
+template <std::size_t kLocalBytes>
+class Scratch {
+  static_assert(kLocalBytes >= 1024, "the pool aligns only blocks of a kilobyte or more");
+
+ public:
+  explicit Scratch(std::size_t bytes)
+      : bytes_(bytes), data_(bytes <= kLocalBytes ? local_ : allocate(bytes)) {}
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch() {
+    if (bytes_ > kLocalBytes) deallocate(data_, bytes_);
+  }
+
+  template <class T = std::byte>
+  T* data() {
+    return static_cast<T*>(data_);
+  }
+
+ private:
+  alignas(64) std::byte local_[kLocalBytes];
+  std::size_t bytes_;
+  void* data_;
+};
+
+}  // namespace flowstone::cpu
