@@ -10,6 +10,22 @@ __getattr__, __dir__ = _lazy_namespace(
     __name__,
     parts=[
         # Graphs and sessions.
+        "flowstone._framework.dtypes",
+        "flowstone._framework.tensor_shape",
+        "flowstone._framework.graph",
+        "flowstone._framework.tensor",
+        "flowstone._framework.operation",
+        "flowstone._framework.convert",
+        "flowstone._framework.scopes",
+        "flowstone._framework.inputs",
+        "flowstone._framework.session",
+        "flowstone._framework.collections",
+        "flowstone._framework.defaults",
+        "flowstone._framework.control_flow",
+        "flowstone._framework.indexed_slices",
+        "flowstone._framework.gradients",
+        "flowstone._framework.py_func",
+        "flowstone._framework.device_spec",
         # Arithmetic.
         # Arrays.
         # Variables.
@@ -17,5 +33,10 @@ __getattr__, __dir__ = _lazy_namespace(
         # Files and messages.
         "flowstone._messages",
     ],
-    submodules=[],
+    submodules=[
+        "compat",
+        "dtypes",
+        "errors",
+        "nest",
+    ],
 )
