@@ -1,0 +1,73 @@
+#include "ops/views.h"
+
+namespace flowstone {
+namespace {
+
+bool is_one_run(const View& window) {
+  int64_t run = 1;
+  for (int axis = static_cast<int>(window.dims.size()) - 1; axis >= 0; --axis) {
+    if (window.dims[axis] != 1 && window.strides[axis] != run) return false;
+    run *= window.dims[axis];
+  }
+  return true;
+}
+
+Term open_slice(Term vector, Term bound, const char* open_side) {
+  Builder& b = *vector.builder;
+  const Term bounds = b.op("Pack", {bound});
+  return b.op("StridedSlice", {vector, bounds, bounds, b.ints({1}, bound.dtype())},
+              {{open_side, 1}});
+}
+
+}  // namespace
+
+Tensor extract(KernelContext& k, const Tensor& x, const View& window, const Shape& shape) {
+  const int64_t count = shape.size();
+  if (count > 0 && is_one_run(window)) {
+    const int64_t first = (window.data - x.data()) / static_cast<int64_t>(size_of(x.dtype()));
+    return x.reshaped({x.size()}).rows(first, first + count).reshaped(shape);
+  }
+  Tensor result(x.dtype(), shape);
+  if (count > 0) k.backend().copy(window, result.reshaped(window.dims));
+  return result;
+}
+
+void insert(KernelContext& k, const Tensor& x, const View& window) {
+  if (x.size() > 0) k.backend().copy(x.reshaped(window.dims), window);
+}
+
+void spread(KernelContext& k, const Tensor& x, const View& window) {
+  if (Shape(window.dims).size() == 0) return;
+  View from(x);
+  while (from.dims.size() < window.dims.size()) {
+    from.dims.insert(0, 1);
+    from.strides.insert(0, 0);
+  }
+  for (std::size_t axis = 0; axis < from.dims.size(); ++axis) {
+    if (from.dims[axis] == 1) from.strides[axis] = 0;
+  }
+  from.dims = window.dims;
+  k.backend().copy(from, window);
+}
+
+Tensor& allocate_zeros(KernelContext& k, const Shape& shape) {
+  Tensor& out = k.allocate(0, shape);
+  spread(k, Tensor::zeros(out.dtype(), {}), out);
+  return out;
+}
+
+Tensor positions_tensor(std::span<const int64_t> positions) {
+  Tensor tensor(DType::kInt64, {std::ssize(positions)});
+  copy_elements(DType::kInt64, positions.data(), tensor.data(), tensor.size());
+  return tensor;
+}
+
+Tensor as_int64(KernelContext& k, const Tensor& indices) {
+  return indices.dtype() == DType::kInt64 ? indices : k.cast(indices, DType::kInt64);
+}
+
+Term elements_from(Term vector, Term begin) { return open_slice(vector, begin, "end_mask"); }
+
+Term elements_before(Term vector, Term end) { return open_slice(vector, end, "begin_mask"); }
+
+}  // namespace flowstone
