@@ -1,0 +1,99 @@
+# make          install what is missing and build into .venv
+# make demo     train a convolutional network on Fashion-MNIST
+# make test     run the C++ and Python tests
+# make lint     run clang-format, clang-tidy, ruff and mypy; `make format` fixes what it can
+# make wheel    leave a self-contained wheel in dist/
+# make bench    compare with the peers that `make peers` installs, or that TF1 and TF2 name
+
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+TF1 ?= $(wildcard build/peers/tf1/bin/python)
+TF2 ?= $(wildcard build/peers/tf2/bin/python)
+
+BIN := .venv/bin
+CXX_FILES = $(shell find bindings src tests/cpp -name '*.cc' -o -name '*.h')
+BUILD_PACKAGES := cmake g++ libfmt-dev libgtest-dev libhwy-dev libprotobuf-dev ninja-build \
+                  protobuf-compiler python3-dev python3-venv
+
+# Installs those of the given Debian packages that are missing. Other systems bring their own.
+define install_packages
+@command -v dpkg-query >/dev/null || exit 0; \
+missing=$$(for package in $(1); do \
+  dpkg-query -Wf '$${db:Status-Status}\n' $$package 2>/dev/null | grep -qx installed \
+    || echo $$package; done); \
+[ -z "$$missing" ] || { \
+  [ $$(id -u) = 0 ] || sudo=sudo; set -x; \
+  $$sudo apt-get update -qq && \
+  $$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qqy --no-install-recommends $$missing; }
+endef
+
+.PHONY: build packages dataset linters demo test lint format wheel bench peers clean
+.NOTPARALLEL:
+
+build: build/build.ninja
+	cmake --build build -j $(JOBS) --target _engine
+
+packages:
+	$(call install_packages,$(BUILD_PACKAGES))
+
+dataset:
+	$(call install_packages,dataset-fashion-mnist)
+
+linters:
+	$(call install_packages,clang-format clang-tidy)
+
+# The install only points at python/. The extension is built there by the rules above.
+.venv/installed: pyproject.toml | packages
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -e '.[dev]' --config-settings wheel.cmake=false \
+	  --config-settings editable.mode=inplace
+	touch $@
+
+build/build.ninja: .venv/installed
+	cmake -S . -B build -G Ninja -DFLOWSTONE_TESTS=ON -DFLOWSTONE_IN_PLACE=ON \
+	  -DPython_EXECUTABLE="$(CURDIR)/$(BIN)/python" \
+	  -DCMAKE_CXX_COMPILER_LAUNCHER="$$(command -v ccache)"
+
+demo: dataset build
+	rm -rf build/demo
+	$(BIN)/flowstone run examples/fashion_mnist.py --logdir build/demo
+	@echo "To see the run: $(BIN)/tensorboard --logdir build/demo"
+
+test: dataset build
+	cmake --build build -j $(JOBS) --target engine_tests
+	build/engine_tests --gtest_brief=1
+	$(BIN)/pytest -q
+
+lint: linters build/build.ninja
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+	@clang-format --dry-run --Werror $(CXX_FILES)
+	cmake --build build --target flowstone_messages
+	@printf '%s\n' $(filter %.cc,$(CXX_FILES)) | xargs -P $(JOBS) -n 1 clang-tidy -p build --quiet \
+	  --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
+
+format: linters .venv/installed
+	$(BIN)/ruff format
+	$(BIN)/ruff check --fix
+	@clang-format -i $(CXX_FILES)
+
+wheel: .venv/installed
+	$(BIN)/pip install -q auditwheel patchelf
+	rm -rf build/wheel
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) $(BIN)/pip wheel --no-deps -w build/wheel .
+	PATH="$(CURDIR)/$(BIN):$$PATH" auditwheel repair -w dist build/wheel/*.whl
+
+bench: build
+	$(BIN)/python bench/run.py $(if $(TF1),--peer "tf1=$(TF1)") $(if $(TF2),--peer "tf2=$(TF2)") \
+	  $(WORKLOADS)
+
+# TensorFlow 1.14 needs Python 3.7, which comes from conda-forge.
+peers: packages
+	$(PYTHON) -m venv build/peers/tf2
+	build/peers/tf2/bin/pip install -q tensorflow
+	micromamba create -qy -p "$(CURDIR)/build/peers/tf1" -c conda-forge python=3.7 tensorflow=1.14 \
+	  'protobuf<3.21' 'numpy<1.20'
+
+clean:
+	rm -rf .venv build dist python/flowstone/_engine.*.so python/flowstone/_messages.binpb
