@@ -1,0 +1,15 @@
+"""`tf.nn`: the parts of neural networks."""
+
+from flowstone._namespace import lazy_namespace as _lazy_namespace
+
+__getattr__, __dir__ = _lazy_namespace(
+    __name__,
+    parts=[
+        "flowstone.nn._activations",
+        "flowstone.nn._dense",
+        "flowstone.nn._losses",
+        "flowstone.nn._windows",
+        "flowstone.nn._normalization",
+        "flowstone.nn._embedding",
+    ],
+)
