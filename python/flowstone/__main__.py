@@ -1,0 +1,5 @@
+import sys
+
+from flowstone.cli import main
+
+sys.exit(main())

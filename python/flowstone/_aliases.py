@@ -1,0 +1,42 @@
+"""Other names under which flowstone's modules can be imported."""
+
+import importlib
+import sys
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+
+
+class _Alias:
+    """Imports `name` and its submodules as the very same objects as flowstone and its own."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        from importlib.util import find_spec
+
+        if not f"{name}.".startswith(f"{self.name}.") or not find_spec(self._real_name(name)):
+            return None
+        return ModuleSpec(name, self)  # type: ignore[arg-type]  # importlib.abc is slow to load
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        """Returning the real module here would get its `__spec__` overwritten."""
+
+    def exec_module(self, stand_in: ModuleType) -> None:
+        sys.modules[stand_in.__name__] = importlib.import_module(self._real_name(stand_in.__name__))
+
+    def _real_name(self, name: str) -> str:
+        return "flowstone" + name.removeprefix(self.name).removeprefix(".compat.v1")
+
+
+def add_alias(name: str) -> None:
+    if not any(isinstance(finder, _Alias) and finder.name == name for finder in sys.meta_path):
+        sys.meta_path.insert(0, _Alias(name))
+    sys.modules[name] = sys.modules["flowstone"]
+
+
+def install_as_tensorflow() -> None:
+    """Makes `import tensorflow`, and of its submodules, give flowstone from now on."""
+    if sys.modules.get("tensorflow") not in (None, sys.modules["flowstone"]):
+        raise RuntimeError("Call install_as_tensorflow() before anything imports tensorflow.")
+    add_alias("tensorflow")
