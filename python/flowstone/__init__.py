@@ -1,5 +1,7 @@
 """TensorFlow 1.x's graph API on a new engine: `import flowstone as tf`."""
 
+from flowstone import _v0
+from flowstone._aliases import install_as_tensorflow as install_as_tensorflow
 from flowstone._namespace import lazy_namespace as _lazy_namespace
 
 # Programs test these to choose their spelling, so they name the API and not this package.
@@ -26,17 +28,21 @@ __getattr__, __dir__ = _lazy_namespace(
         "flowstone._framework.gradients",
         "flowstone._framework.py_func",
         "flowstone._framework.device_spec",
+        "flowstone._modes",
         # Arithmetic.
         # Arrays.
         # Variables.
         # Random numbers.
         # Files and messages.
         "flowstone._messages",
+        "flowstone._tensor_proto",
     ],
     submodules=[
         "compat",
         "dtypes",
         "errors",
         "nest",
+        "summary",
     ],
+    unlisted=_v0.ROOT,
 )

@@ -18,12 +18,13 @@ def lazy_namespace(
     module: str,
     parts: Sequence[str] = (),
     submodules: Sequence[str] = (),
-    unlisted: Callable[[], Mapping[str, Any]] = dict,
+    unlisted: Mapping[str, str] | None = None,
 ) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
     """Returns `__getattr__` and `__dir__` for `module`.
 
     The namespace holds the `__all__` of each of `parts`, which are imported in order until one has
-    the name, and its `submodules`. The names from `unlisted` work too, but stay out of `dir`.
+    the name, and its `submodules`. `unlisted` maps further names, which stay out of `dir`, to the
+    full names of what they stand for.
     """
     names = vars(sys.modules[module])
 
@@ -36,12 +37,13 @@ def lazy_namespace(
             return importlib.import_module(f"{module}.{name}")
         if name == "__all__":
             return [name for name in list_names() if not name.startswith("_")]
+        if unlisted and name in unlisted:
+            owner, _, attribute = unlisted[name].rpartition(".")
+            return getattr(importlib.import_module(owner), attribute)
         if not name.startswith("__"):
             for part in map(importlib.import_module, parts):
                 if name in part.__all__:
                     return names.setdefault(name, getattr(part, name))
-            if name in (extras := unlisted()):
-                return extras[name]
         raise missing_name(module, name)
 
     return get, list_names

@@ -1,0 +1,8 @@
+"""`tf.summary`: what TensorBoard shows."""
+
+from flowstone._namespace import lazy_namespace as _lazy_namespace
+
+__getattr__, __dir__ = _lazy_namespace(
+    __name__,
+    parts=["flowstone.summary._ops", "flowstone.summary._writer", "flowstone.summary._messages"],
+)
