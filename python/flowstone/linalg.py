@@ -1,0 +1,10 @@
+"""`tf.linalg`: linear algebra."""
+
+# ruff: noqa: F401
+
+from flowstone._namespace import lazy_namespace as _lazy_namespace
+from flowstone._ops.clip import global_norm
+from flowstone._ops.matmul import matmul, matvec
+from flowstone._ops.reductions import norm
+
+__getattr__, __dir__ = _lazy_namespace(__name__)
