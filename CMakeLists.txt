@@ -51,6 +51,7 @@ add_layer(autodiff flowstone_graph)
 add_layer(plan flowstone_graph)
 add_layer(runtime flowstone_plan)
 add_layer(ops flowstone_runtime)
+target_link_libraries(flowstone_ops PRIVATE Eigen3::Eigen)
 
 file(GLOB binding_sources CONFIGURE_DEPENDS bindings/*.cc)
 if(FLOWSTONE_PYTHON AND binding_sources)

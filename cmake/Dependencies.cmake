@@ -1,6 +1,7 @@
 # Finds the system's libraries. If any is missing, one message says how to install them all.
 
 find_package(Threads REQUIRED)
+find_package(Eigen3 3.4 QUIET NO_MODULE)
 find_package(fmt QUIET)
 find_package(hwy QUIET)
 find_package(Protobuf QUIET)
@@ -12,6 +13,7 @@ macro(needs found package)
   endif()
 endmacro()
 
+needs(Eigen3_FOUND libeigen3-dev)
 needs(fmt_FOUND libfmt-dev)
 needs(hwy_FOUND libhwy-dev)
 needs(Protobuf_FOUND libprotobuf-dev)

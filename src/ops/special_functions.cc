@@ -1,0 +1,175 @@
+// The error, gamma, zeta, beta and Bessel functions. Those that iterate until they converge run on
+// the host, in float64.
+
+#include <cmath>
+#include <numbers>
+#include <unsupported/Eigen/SpecialFunctions>
+
+#include "ops/math_support.h"
+
+namespace flowstone::math {
+namespace {
+
+namespace numext = Eigen::numext;
+
+using Operands = std::array<double, 3>;
+
+void evaluate(KernelContext& k, double (*function)(const Operands&)) {
+  std::array<Tensor, 3> inputs;
+  for (int n = 0; n < k.num_inputs(); ++n) inputs[n] = k.cast(k.input(n), DType::kFloat64);
+  Tensor result(DType::kFloat64, k.output_shape());
+  for (int64_t i = 0; i < result.size(); ++i) {
+    Operands operands = {};
+    for (int n = 0; n < k.num_inputs(); ++n) {
+      operands[n] =
+          inputs[n].data<double>()[broadcast_source(inputs[n].shape(), result.shape(), i)];
+    }
+    result.data<double>()[i] = function(operands);
+  }
+  k.set_output(0, k.cast(result, k.output_dtype()));
+}
+
+void next_after_kernel(KernelContext& k) {
+  if (k.output_dtype() == DType::kFloat64) {
+    return evaluate(k, [](const Operands& v) { return std::nextafter(v[0], v[1]); });
+  }
+  evaluate(k, [](const Operands& v) -> double {
+    return std::nextafter(static_cast<float>(v[0]), static_cast<float>(v[1]));
+  });
+}
+
+void next_after_gradient(GradientContext& g) {
+  if (g.needs(0)) g.set_unbroadcast(0, g.grad());
+  if (g.needs(1)) g.set(1, zeros_like(g.input(1)));
+}
+
+Term erf_slope(Term x) { return 2 * std::numbers::inv_sqrtpi * call("Exp", -call("Square", x)); }
+
+void digamma_gradient(GradientContext& g) {
+  g.set(0, g.grad() * call("Polygamma", g.input(0).like(1), g.input(0)));
+}
+
+void bessel_i0e_gradient(GradientContext& g) {
+  const Term x = g.input(0);
+  g.set(0, g.grad() * (call("BesselI1e", x) - call("Sign", x) * g.output()));
+}
+
+void bessel_i1e_gradient(GradientContext& g) {
+  const Term x = g.input(0);
+  const Term at_zero = call("Equal", x, x.like(0));
+  const Term ratio = choose(at_zero, x.like(0.5), g.output() / choose(at_zero, x.like(1), x));
+  g.set(0, g.grad() * (call("BesselI0e", x) - call("Sign", x) * g.output() - ratio));
+}
+
+// Igamma, and Igammac, which is 1 - Igamma.
+void igamma_gradient(GradientContext& g) {
+  const Term a = g.input(0);
+  const Term x = g.input(1);
+  const Term dy = g.forward().type() == "Igamma" ? g.grad() : -g.grad();
+  if (g.needs(0)) g.set_unbroadcast(0, dy * call("IgammaGradA", a, x));
+  if (g.needs(1)) {
+    g.set_unbroadcast(1, dy * call("Exp", (a - 1) * call("Log", x) - x - call("Lgamma", a)));
+  }
+}
+
+// As in TensorFlow, these three are differentiated only by their last operand.
+void polygamma_gradient(GradientContext& g) {
+  if (g.needs(1)) g.set_unbroadcast(1, g.grad() * call("Polygamma", g.input(0) + 1, g.input(1)));
+}
+
+void zeta_gradient(GradientContext& g) {
+  const Term x = g.input(0);
+  if (g.needs(1)) g.set_unbroadcast(1, g.grad() * -x * call("Zeta", x + 1, g.input(1)));
+}
+
+void betainc_gradient(GradientContext& g) {
+  if (!g.needs(2)) return;
+  const Term a = g.input(0);
+  const Term b = g.input(1);
+  const Term x = g.input(2);
+  const Term log_beta = call("Lgamma", a) + call("Lgamma", b) - call("Lgamma", a + b);
+  const Term log_density = (a - 1) * call("Log", x) + (b - 1) * call("Log1p", -x) - log_beta;
+  g.set(2, sum_to_shape_of(x, g.grad() * call("Exp", log_density)));
+}
+
+const OpDef kOps[] = {
+    {.signature = "Erf(x: T) -> (y: T); T: floating",
+     .shape = shape_of_input,
+     .gradient = [](GradientContext& g) { g.set(0, g.grad() * erf_slope(g.input(0))); },
+     .map = unary_map<ScalarOp::kErf>},
+    {.signature = "Erfc(x: T) -> (y: T); T: floating",
+     .shape = shape_of_input,
+     .gradient = [](GradientContext& g) { g.set(0, -g.grad() * erf_slope(g.input(0))); },
+     .map = unary_map<ScalarOp::kErfc>},
+    {.signature = "Lgamma(x: T) -> (y: T); T: floating",
+     .shape = shape_of_input,
+     .gradient = [](GradientContext& g) { g.set(0, g.grad() * call("Digamma", g.input(0))); },
+     .map = unary_map<ScalarOp::kLgamma>},
+    {.signature = "Digamma(x: T) -> (y: T); T: floating",
+     .shape = shape_of_input,
+     .gradient = digamma_gradient,
+     .map = unary_map<ScalarOp::kDigamma>},
+    {.signature = "BesselI0e(x: T) -> (y: T); T: floating",
+     .shape = shape_of_input,
+     .gradient = bessel_i0e_gradient,
+     .kernel =
+         [](KernelContext& k) {
+           evaluate(k, [](const Operands& v) { return numext::bessel_i0e(v[0]); });
+         }},
+    {.signature = "BesselI1e(x: T) -> (y: T); T: floating",
+     .shape = shape_of_input,
+     .gradient = bessel_i1e_gradient,
+     .kernel =
+         [](KernelContext& k) {
+           evaluate(k, [](const Operands& v) { return numext::bessel_i1e(v[0]); });
+         }},
+    {.signature = "Igamma(a: T, x: T) -> (z: T); T: {float32, float64}",
+     .shape = broadcast_shapes,
+     .gradient = igamma_gradient,
+     .kernel =
+         [](KernelContext& k) {
+           evaluate(k, [](const Operands& v) { return numext::igamma(v[0], v[1]); });
+         }},
+    {.signature = "Igammac(a: T, x: T) -> (z: T); T: {float32, float64}",
+     .shape = broadcast_shapes,
+     .gradient = igamma_gradient,
+     .kernel =
+         [](KernelContext& k) {
+           evaluate(k, [](const Operands& v) { return numext::igammac(v[0], v[1]); });
+         }},
+    {.signature = "IgammaGradA(a: T, x: T) -> (z: T); T: {float32, float64}",
+     .shape = broadcast_shapes,
+     .kernel =
+         [](KernelContext& k) {
+           evaluate(k, [](const Operands& v) { return numext::igamma_der_a(v[0], v[1]); });
+         }},
+    {.signature = "Polygamma(a: T, x: T) -> (z: T); T: {float32, float64}",
+     .shape = broadcast_shapes,
+     .gradient = polygamma_gradient,
+     .kernel =
+         [](KernelContext& k) {
+           evaluate(k, [](const Operands& v) { return numext::polygamma(v[0], v[1]); });
+         }},
+    {.signature = "Zeta(x: T, q: T) -> (z: T); T: {float32, float64}",
+     .shape = broadcast_shapes,
+     .gradient = zeta_gradient,
+     .kernel =
+         [](KernelContext& k) {
+           evaluate(k, [](const Operands& v) { return numext::zeta(v[0], v[1]); });
+         }},
+    {.signature = "Betainc(a: T, b: T, x: T) -> (z: T); T: {float32, float64}",
+     .shape = broadcast_shapes,
+     .gradient = betainc_gradient,
+     .kernel =
+         [](KernelContext& k) {
+           evaluate(k, [](const Operands& v) { return numext::betainc(v[0], v[1], v[2]); });
+         }},
+    {.signature = "NextAfter(x1: T, x2: T) -> (output: T); T: {float32, float64} = float32",
+     .shape = broadcast_shapes,
+     .gradient = next_after_gradient,
+     .kernel = next_after_kernel},
+};
+const OpRegistration kRegistration(kOps);
+
+}  // namespace
+}  // namespace flowstone::math
