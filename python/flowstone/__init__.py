@@ -30,14 +30,24 @@ __getattr__, __dir__ = _lazy_namespace(
         "flowstone._framework.device_spec",
         "flowstone._modes",
         # Arithmetic.
+        "flowstone._ops.math",
+        "flowstone._ops.reductions",
+        "flowstone._ops.matmul",
+        "flowstone._ops.casting",
+        "flowstone._ops.clip",
         # Arrays.
         # Variables.
         # Random numbers.
+        # Rarer arithmetic.
+        "flowstone._ops.segments",
+        "flowstone._ops.special",
         # Files and messages.
         "flowstone._messages",
         "flowstone._tensor_proto",
     ],
     submodules=[
+        "linalg",
+        "math",
         "compat",
         "dtypes",
         "errors",
