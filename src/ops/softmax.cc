@@ -112,10 +112,23 @@ void in_top_k_shape(ShapeContext& c) {
 void in_top_k(KernelContext& k) {
   const Tensor& scores = k.input(0);
   const int64_t rows = scores.dim(0);
+  const int64_t classes = scores.dim(1);
+  if (classes == 0) {
+    k.fill(k.allocate(), Tensor::scalar(false));
+    return;
+  }
+  // A target that is no class is in nobody's top: its row gets a limit of 0.
   const int64_t limit = k.num_inputs() == 3 ? k.input(2).int_at(0) : k.attr("k").as_int();
+  Tensor limits(DType::kFloat64, {rows});
+  Tensor positions(DType::kInt64, {rows});
+  for (int64_t row = 0; row < rows; ++row) {
+    const int64_t target = k.input(1).int_at(row);
+    const bool exists = target >= 0 && target < classes;
+    limits.data<double>()[row] = exists ? static_cast<double>(limit) : 0;
+    positions.data<int64_t>()[row] = row * classes + (exists ? target : 0);
+  }
   Tensor own(scores.dtype(), {rows});
-  k.backend().gather(scores.reshaped({scores.size()}), 0, positions_of(k.input(1), scores.dim(1)),
-                     own);
+  k.backend().gather(scores.reshaped({scores.size()}), 0, positions, own);
   // A score that is not finite makes its row's count NaN, which is below no limit.
   const Tensor ahead = k.map(
       [](Expr score, Expr target) {
@@ -124,8 +137,7 @@ void in_top_k(KernelContext& k) {
       scores, own.reshaped({rows, 1}));
   k.map_into(
       {&k.allocate()}, [](Expr count, Expr most) { return count < most; },
-      k.reduced(Combine::kSum, ahead, {1}).reshaped({rows}),
-      Tensor::scalar(static_cast<double>(limit)));
+      k.reduced(Combine::kSum, ahead, {1}).reshaped({rows}), limits);
 }
 
 void l2_loss(KernelContext& k) {

@@ -48,10 +48,11 @@ def assert_nodes(actual, expected, what):
     for name, node in expected.items():
         for key in sorted(node, key=lambda key: key != "type"):
             ours, label = actual[name][key], f"{what}: {key} of node {name}"
-            if key == "value":
-                assert_close(ours, node[key], label)
-            else:
+            if key != "value":
                 assert ours == node[key], f"{label} is {ours}, not {node[key]}"
+            # The wording of an assertion is each implementation's own.
+            elif ours.dtype != object or "Assert/" not in name:
+                assert_close(ours, node[key], label)
 
 
 def covers(vague, precise):

@@ -1,0 +1,111 @@
+import numpy as np
+
+from op_table.row import Raises, Row, floats
+
+
+def positive(*shape):
+    return floats(*shape, low=0.2)
+
+
+def call(function, *args, **options):
+    return lambda tf, *inputs: getattr(tf.nn, function)(*inputs, *args, **options)
+
+
+def fused_image(**options):
+    return lambda tf, *inputs: tf.nn.fused_batch_norm(*inputs, **options)[0]
+
+
+def fused_nchw(**options):
+    return lambda tf, *inputs: tf.nn.fused_batch_norm(*inputs, data_format="NCHW", **options)
+
+
+def fused_nchw_by_transposing(**options):
+    def function(tf, x, *rest):
+        y, *statistics = tf.nn.fused_batch_norm(tf.transpose(x, [0, 2, 3, 1]), *rest, **options)
+        return [tf.transpose(y, [0, 3, 1, 2]), *statistics]
+
+    return function
+
+
+def fused_v3(tf, x, scale, offset):
+    return tf.raw_ops.FusedBatchNormV3(x=x, scale=scale, offset=offset, mean=[], variance=[])[:3]
+
+
+def moments_from_statistics(shifted):
+    def function(tf, x, shift):
+        statistics = tf.nn.sufficient_statistics(x, [0, 1], shift if shifted else None)
+        return tf.nn.normalize_moments(*statistics)
+
+    return function
+
+
+IMAGE = floats(2, 3, 4, 5)
+AFFINE = [floats(5), floats(5)]
+GIVEN = [floats(5), positive(5)]
+FUSED = call("fused_batch_norm")
+
+ROWS = [
+    Row("l2_normalize/axis", call("l2_normalize", 1), floats(3, 5), gradients=2),
+    Row("l2_normalize/all", call("l2_normalize"), floats(3, 5)),
+    Row("l2_normalize/dim", call("l2_normalize", dim=[0, 2]), floats(2, 3, 4)),
+    Row("l2_normalize/zeros", call("l2_normalize", 0), np.zeros(3, "float32")),
+    Row("moments/images", call("moments", [0, 1, 2]), IMAGE, gradients=2),
+    Row("moments/keep_dims", call("moments", [-1], keep_dims=True), floats(3, 5)),
+    Row("moments/float16", call("moments", [0]), floats(3, 5, dtype="float16")),
+    Row("moments/empty", call("moments", [0]), floats(0, 2), gradients=0),
+    Row(
+        "weighted_moments",
+        lambda tf, x, w: tf.nn.weighted_moments(x, [0], w),
+        floats(4, 3),
+        positive(4, 1),
+    ),
+    Row("normalize_moments/plain", moments_from_statistics(False), floats(2, 3, 4), floats(4)),
+    Row("normalize_moments/shifted", moments_from_statistics(True), floats(2, 3, 4), floats(4)),
+    Row("batch_normalization/full", call("batch_normalization", 1e-3), IMAGE, *GIVEN, *AFFINE),
+    Row("batch_normalization/bare", call("batch_normalization", None, None, 1e-3), IMAGE, *GIVEN),
+    Row(
+        "batch_normalization/global",
+        call("batch_norm_with_global_normalization", 1e-3, False),
+        IMAGE,
+        *GIVEN,
+        *AFFINE,
+    ),
+    Row("fused/training", FUSED, IMAGE, *AFFINE),
+    Row("fused/training_twice", fused_image(), IMAGE, *AFFINE, gradients=2),
+    Row("fused/inference", call("fused_batch_norm", is_training=False), IMAGE, *AFFINE, *GIVEN),
+    Row(
+        "fused/inference_twice", fused_image(is_training=False), IMAGE, *AFFINE, *GIVEN, gradients=2
+    ),
+    Row("fused/float16", FUSED, floats(2, 3, 4, 5, dtype="float16"), *AFFINE),
+    Row("fused/tiny_epsilon", call("fused_batch_norm", epsilon=1e-9), IMAGE, *AFFINE),
+    Row("fused/one_pixel", FUSED, floats(1, 1, 1, 5), *AFFINE, gradients=0),
+    Row("fused/empty", FUSED, floats(0, 2, 2, 5), *AFFINE),
+    Row("fused/v3", fused_v3, IMAGE, *AFFINE, gradients=0),
+    # TensorFlow's CPU kernels lack NCHW.
+    Row(
+        "fused/nchw",
+        fused_nchw(),
+        floats(2, 5, 3, 4),
+        *AFFINE,
+        gradients=2,
+        reference=fused_nchw_by_transposing(),
+    ),
+    Row(
+        "fused/nchw_inference",
+        fused_nchw(is_training=False),
+        floats(2, 5, 3, 4),
+        *AFFINE,
+        *GIVEN,
+        reference=fused_nchw_by_transposing(is_training=False),
+    ),
+    Row("fused/mean_in_training", FUSED, IMAGE, *AFFINE, *GIVEN),
+    Row("fused/rank3", FUSED, floats(2, 3, 5), *AFFINE),
+    Row(
+        "fused/wrong_channels",
+        FUSED,
+        IMAGE,
+        floats(4),
+        floats(4),
+        reference=Raises("ValueError", "build"),
+    ),
+]
