@@ -52,6 +52,7 @@ __getattr__, __dir__ = _lazy_namespace(
         "dtypes",
         "errors",
         "nest",
+        "nn",
         "summary",
     ],
     unlisted=_v0.ROOT,
