@@ -14,6 +14,7 @@ from flowstone._framework.tensor_shape import Dimension
 from flowstone.compat import as_bytes
 
 _MAX_RANK = 64  # NumPy's
+_NUMBERS = (Dimension, numbers.Real)
 # By the kind of a dtype, the kinds of Python values that it takes.
 _TAKES = {"b": "b", "i": "biu", "u": "biu", "f": "biuf", "c": "biufc"}
 
@@ -50,14 +51,11 @@ def _from_python(value: Any, dtype: DType | None) -> NDArray[Any]:
         array = np.asarray(value)
     except ValueError:
         raise ValueError(f"The rows of {reprlib.repr(value)} differ in length") from None
-    if array.dtype.kind == "O" and array.size:
-        if all(isinstance(item, (Dimension, numbers.Real)) for item in array.flat):
-            items = [
-                int(item) if isinstance(item, (Dimension, numbers.Integral)) else float(item)
-                for item in array.flat
-            ]
-            wide = float if dtype is not None and dtype.is_floating else None
-            array = np.array(items, wide).reshape(array.shape)
+    if array.dtype.kind == "O" and all(isinstance(item, _NUMBERS) for item in array.flat):
+        # Dimensions, and integers too large for NumPy.
+        items = [int(item) if isinstance(item, Dimension) else item for item in array.flat]
+        wide = float if dtype is not None and dtype.is_floating else None
+        array = np.array(items, wide).reshape(array.shape)
     if array.dtype.kind in "OSU":
         if dtype not in (None, dtypes.string):
             raise _mismatch(value, dtype)

@@ -24,6 +24,7 @@ T = TypeVar("T")
 
 class _Stacks(threading.local):
     def __init__(self) -> None:
+        self.base_graph: Graph | None = None
         self.graphs: list[Graph] = []
         self.sessions: list[Session] = []
 

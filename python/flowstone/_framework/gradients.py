@@ -149,7 +149,7 @@ def _apply_python_rule(
     name = op.type
     if _OVERRIDE_ATTR in op._node.attr_names():
         name = op.get_attr(_OVERRIDE_ATTR).decode()
-    rule = _rules.get(name, functools.partial(_borrowed_rule, name))
+    rule: Callable[..., Any] | None = _rules.get(name, functools.partial(_borrowed_rule, name))
     if rule is None:
         return [None] * len(op.inputs)
     with graph._state.changed(scope=scope, context=context):

@@ -132,7 +132,7 @@ class Graph:
         self, obj: Any, allow_tensor: bool = True, allow_operation: bool = True
     ) -> Any:
         """The Tensor or Operation of this graph that `obj` is, names or stands for."""
-        allowed = [Tensor] * allow_tensor + [Operation] * allow_operation
+        allowed: list[Any] = [Tensor] * allow_tensor + [Operation] * allow_operation
         wanted = " or ".join(kind.__name__ for kind in allowed)
         if not allowed:
             raise ValueError("One of allow_tensor and allow_operation must be true")
@@ -313,24 +313,23 @@ def _checked_name(name: Any) -> str:
     return name
 
 
-_global_graph = Graph()
-
-
 def get_default_graph() -> Graph:
-    """This thread's innermost `as_default` graph, or else the one that all threads share."""
-    graphs = stacks.graphs
-    return graphs[-1] if graphs else _global_graph
+    """The innermost `as_default` graph. Outside any, each thread has a graph of its own."""
+    if graphs := stacks.graphs:
+        return graphs[-1]
+    if stacks.base_graph is None:
+        stacks.base_graph = Graph()
+    return stacks.base_graph
 
 
 def reset_default_graph() -> None:
-    """Replaces the shared default graph with an empty one."""
-    global _global_graph
+    """Replaces this thread's default graph with an empty one."""
     if stacks.graphs:
         raise AssertionError(
             "reset_default_graph() cannot be used inside `with graph.as_default()` or "
             "`with tf.Session()`; leave the block first"
         )
-    _global_graph = Graph()
+    stacks.base_graph = None
 
 
 def graph_of(values: Iterable[Any]) -> Graph:

@@ -80,7 +80,7 @@ class OpBuilder:
             self._result_tuple = make_tuple(op_type, [r.name for r in self._results], rename=True)
 
     def build(self, /, *positional: Any, name: str | None = None, **keywords: Any) -> Any:
-        """Returns a Tensor, a list, a named tuple of those, or the Operation if it has no result."""
+        """Returns a Tensor, a list, a named tuple of those, or else the Operation."""
         values = self._bind(positional, keywords)
         attrs = {key: self._attr(key, v) for key, v in keywords.items() if v is not None}
         graph = graph_of(self._flatten(values) if self._takes_lists else values)

@@ -25,7 +25,7 @@ class Tensor(Operand):
     _sizes: tuple[int | None, ...] | None = None
 
     def __init__(self, graph: Graph, node: Node, endpoint: Endpoint) -> None:
-        self.graph = graph
+        self.graph: Graph = graph
         self._node = node
         self._endpoint = endpoint
         dtype = dtypes._BY_NUMBER[node.dtype(endpoint[1])]
