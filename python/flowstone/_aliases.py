@@ -13,9 +13,11 @@ class _Alias:
         self.name = name
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if not f"{name}.".startswith(f"{self.name}."):
+            return None
         from importlib.util import find_spec
 
-        if not f"{name}.".startswith(f"{self.name}.") or not find_spec(self._real_name(name)):
+        if find_spec(self._real_name(name)) is None:
             return None
         return ModuleSpec(name, self)  # type: ignore[arg-type]  # importlib.abc is slow to load
 
