@@ -34,6 +34,8 @@ __getattr__, __dir__ = _lazy_namespace(
         "flowstone._ops.reductions",
         "flowstone._ops.matmul",
         "flowstone._ops.casting",
+        "flowstone._ops.logic",
+        "flowstone._ops.sequences",
         "flowstone._ops.clip",
         # Arrays.
         # Variables.

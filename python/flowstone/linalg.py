@@ -4,7 +4,8 @@
 
 from flowstone._namespace import lazy_namespace as _lazy_namespace
 from flowstone._ops.clip import global_norm
-from flowstone._ops.matmul import matmul, matvec
+from flowstone._ops.matmul import matmul, matvec, trace
 from flowstone._ops.reductions import norm
+from flowstone.nn import l2_normalize
 
 __getattr__, __dir__ = _lazy_namespace(__name__)

@@ -3,6 +3,21 @@
 # ruff: noqa: F401
 
 from flowstone._namespace import lazy_namespace as _lazy_namespace
+from flowstone._ops.logic import (
+    equal,
+    greater,
+    greater_equal,
+    is_finite,
+    is_inf,
+    is_nan,
+    less,
+    less_equal,
+    logical_and,
+    logical_not,
+    logical_or,
+    logical_xor,
+    not_equal,
+)
 from flowstone._ops.math import (
     abs,
     accumulate_n,
@@ -19,33 +34,20 @@ from flowstone._ops.math import (
     cos,
     cosh,
     divide,
-    equal,
     exp,
     expm1,
     floor,
     floordiv,
     floormod,
-    greater,
-    greater_equal,
-    is_finite,
-    is_inf,
-    is_nan,
-    less,
-    less_equal,
     log,
     log1p,
     log_sigmoid,
-    logical_and,
-    logical_not,
-    logical_or,
-    logical_xor,
     maximum,
     minimum,
     mod,
     multiply,
     multiply_no_nan,
     negative,
-    not_equal,
     polyval,
     pow,
     reciprocal,
@@ -116,6 +118,15 @@ from flowstone._ops.special import (
     nextafter,
     polygamma,
     zeta,
+)
+from flowstone.nn import (
+    in_top_k,
+    l2_normalize,
+    log_softmax,
+    softmax,
+    softplus,
+    softsign,
+    zero_fraction,
 )
 
 __getattr__, __dir__ = _lazy_namespace(__name__)

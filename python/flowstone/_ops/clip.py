@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import flowstone as tf
 from flowstone._framework import raw
 from flowstone._framework.convert import (
     TensorLike,
@@ -14,8 +15,6 @@ from flowstone._framework.convert import (
 from flowstone._framework.indexed_slices import IndexedSlices
 from flowstone._framework.scopes import colocate_with, name_scope
 from flowstone._framework.tensor import Tensor
-
-import flowstone as tf
 from flowstone._ops import casting, reductions
 
 __all__ = [

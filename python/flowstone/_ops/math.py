@@ -1,10 +1,11 @@
-"""Elementwise arithmetic, comparisons, logic and ranges."""
+"""Elementwise arithmetic."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import flowstone as tf
 from flowstone._framework import dtypes, raw
 from flowstone._framework.convert import (
     TensorLike,
@@ -12,13 +13,10 @@ from flowstone._framework.convert import (
     convert_to_tensor_or_indexed_slices,
 )
 from flowstone._framework.indexed_slices import IndexedSlices
-from flowstone._framework.scopes import colocate_with, control_dependencies, name_scope
+from flowstone._framework.scopes import name_scope
 from flowstone._framework.tensor import Tensor
 from flowstone._framework.tensor_shape import TensorShape
-
-import flowstone as tf
 from flowstone._ops import casting
-from flowstone._ops.reductions import renamed
 
 __all__ = [
     "abs",
@@ -33,43 +31,26 @@ __all__ = [
     "atan2",
     "atanh",
     "ceil",
-    "check_numerics",
     "cos",
     "cosh",
     "div",
     "div_no_nan",
     "divide",
-    "equal",
     "exp",
     "expm1",
     "floor",
     "floor_div",
     "floordiv",
     "floormod",
-    "greater",
-    "greater_equal",
-    "is_finite",
-    "is_inf",
-    "is_nan",
-    "less",
-    "less_equal",
-    "lin_space",
-    "linspace",
     "log",
     "log1p",
     "log_sigmoid",
-    "logical_and",
-    "logical_not",
-    "logical_or",
-    "logical_xor",
     "maximum",
     "minimum",
     "mod",
     "multiply",
     "negative",
-    "not_equal",
     "pow",
-    "range",
     "realdiv",
     "reciprocal",
     "rint",
@@ -89,7 +70,6 @@ __all__ = [
     "truediv",
     "truncatediv",
     "truncatemod",
-    "verify_tensor_all_finite",
 ]
 
 
@@ -201,22 +181,6 @@ def atanh(x: TensorLike, name: str | None = None) -> Tensor:
     return raw.Atanh(x, name=name)
 
 
-def is_nan(x: TensorLike, name: str | None = None) -> Tensor:
-    return raw.IsNan(x, name=name)
-
-
-def is_inf(x: TensorLike, name: str | None = None) -> Tensor:
-    return raw.IsInf(x, name=name)
-
-
-def is_finite(x: TensorLike, name: str | None = None) -> Tensor:
-    return raw.IsFinite(x, name=name)
-
-
-def logical_not(x: TensorLike, name: str | None = None) -> Tensor:
-    return raw.LogicalNot(x, name=name)
-
-
 def atan2(y: TensorLike, x: TensorLike, name: str | None = None) -> Tensor:
     return raw.Atan2(y, x, name=name)
 
@@ -277,43 +241,7 @@ def xdivy(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     return raw.Xdivy(x, y, name=name)
 
 
-def equal(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    return raw.Equal(x, y, name=name)
-
-
-def not_equal(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    return raw.NotEqual(x, y, name=name)
-
-
-def less(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    return raw.Less(x, y, name=name)
-
-
-def less_equal(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    return raw.LessEqual(x, y, name=name)
-
-
-def greater(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    return raw.Greater(x, y, name=name)
-
-
-def greater_equal(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    return raw.GreaterEqual(x, y, name=name)
-
-
-def logical_and(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    return raw.LogicalAnd(x, y, name=name)
-
-
-def logical_or(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    return raw.LogicalOr(x, y, name=name)
-
-
 mod = floormod
-
-
-def logical_xor(x: TensorLike, y: TensorLike, name: str | None = "LogicalXor") -> Tensor:
-    return logical_and(logical_or(x, y), logical_not(logical_and(x, y)), name=name)
 
 
 def round(x: TensorLike, name: str | None = None) -> Tensor:
@@ -437,61 +365,3 @@ def polyval(coeffs: Sequence[TensorLike], x: TensorLike, name: str | None = None
         for term in terms[1:]:
             value = term + value * x
         return value
-
-
-_RANGE_TYPES = (dtypes.int32, dtypes.int64, dtypes.float32, dtypes.float64)
-
-
-def range(
-    start: TensorLike,
-    limit: TensorLike = None,
-    delta: TensorLike = 1,
-    dtype: Any = None,
-    name: str | None = "range",
-) -> Tensor:
-    """Python's `range`, for floats too. Without `dtype`, the widest of the arguments' is taken."""
-    if limit is None:
-        start, limit = 0, start
-    with name_scope(name, "Range", [start, limit, delta]) as scope:
-        given = {"start": start, "limit": limit, "delta": delta}
-        bounds = [convert_to_tensor(value, dtype, name=key) for key, value in given.items()]
-        if dtype is None:
-            types = [bound.dtype.base_dtype for bound in bounds]
-            if any(each not in _RANGE_TYPES for each in types):
-                raise TypeError(
-                    f"range takes int32, int64, float32 or float64, got {[t.name for t in types]}"
-                )
-            bounds = [casting.cast(bound, max(types, key=_RANGE_TYPES.index)) for bound in bounds]
-        return raw.Range(*bounds, name=scope)
-
-
-def linspace(
-    start: TensorLike, stop: TensorLike, num: TensorLike, name: str | None = None
-) -> Tensor:
-    """`num` evenly spaced values, from `start` to `stop` inclusive."""
-    return raw.LinSpace(start, stop, num, name=name)
-
-
-lin_space = linspace
-
-
-def check_numerics(tensor: TensorLike, message: str, name: str | None = None) -> Tensor:
-    """Passes `tensor` on, or fails the run with `message` if it holds an infinity or a NaN."""
-    return raw.CheckNumerics(tensor, message=message, name=name)
-
-
-def verify_tensor_all_finite(
-    t: TensorLike = None,
-    msg: str | None = None,
-    name: str | None = None,
-    x: TensorLike = None,
-    message: str | None = None,
-) -> Tensor:
-    """`check_numerics`, except that the gradient is not checked."""
-    x = renamed("x", x, "t", t)
-    with name_scope(name, "VerifyFinite", [x]):
-        x = convert_to_tensor(x, name="x")
-        with colocate_with(x):
-            check = check_numerics(x, renamed("message", message, "msg", msg))
-            with control_dependencies([check]):
-                return raw.Identity(x, name="control_dependency")

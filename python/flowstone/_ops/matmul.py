@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import flowstone as tf
 from flowstone._framework import dtypes, raw
 from flowstone._framework.convert import (
     TensorLike,
@@ -10,9 +11,7 @@ from flowstone._framework.convert import (
 from flowstone._framework.scopes import name_scope
 from flowstone._framework.tensor import Tensor
 
-import flowstone as tf
-
-__all__ = ["matmul", "sparse_matmul"]
+__all__ = ["matmul", "sparse_matmul", "trace"]
 
 
 def matmul(
@@ -86,3 +85,9 @@ def matvec(
             b_is_sparse=b_is_sparse,
         )
         return tf.squeeze(column, [-1])
+
+
+def trace(x: TensorLike, name: str | None = None) -> Tensor:
+    """The sum of the diagonal of each matrix."""
+    with name_scope(name, "Trace", [x]) as scope:
+        return raw.Sum(raw.MatrixDiagPart(convert_to_tensor(x, name="x")), [-1], name=scope)

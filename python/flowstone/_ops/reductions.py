@@ -6,6 +6,7 @@ from math import inf
 from numbers import Integral, Real
 from typing import Any
 
+import flowstone as tf
 from flowstone._framework import dtypes, raw
 from flowstone._framework.convert import (
     TensorLike,
@@ -14,8 +15,6 @@ from flowstone._framework.convert import (
 )
 from flowstone._framework.scopes import name_scope
 from flowstone._framework.tensor import Tensor
-
-import flowstone as tf
 from flowstone._ops import casting
 
 __all__ = [

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import flowstone as tf
 from flowstone._framework import dtypes, raw
 from flowstone._framework.convert import (
     TensorLike,
@@ -12,8 +13,6 @@ from flowstone._framework.convert import (
 )
 from flowstone._framework.scopes import name_scope
 from flowstone._framework.tensor import Tensor
-
-import flowstone as tf
 from flowstone._ops import casting, reductions
 
 __all__ = [

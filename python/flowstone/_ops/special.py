@@ -9,7 +9,6 @@ from flowstone._framework.convert import (
 )
 from flowstone._framework.scopes import name_scope
 from flowstone._framework.tensor import Tensor
-
 from flowstone._ops import reductions
 
 __all__ = [

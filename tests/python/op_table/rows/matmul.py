@@ -46,6 +46,7 @@ ROWS = [
     ),
     Row("lists", lambda tf: tf.matmul([[1.0, 2.0]], [[3.0], [4.0]])),
     Row("matvec", lambda tf, a, b: tf.linalg.matvec(a, b), floats(2, 2, 3), floats(3), gradients=2),
+    Row("trace", calling("trace"), floats(2, 3, 3)),
     Row("inner mismatch", calling("matmul"), floats(2, 3), floats(4, 5)),
     Row("batch mismatch", calling("matmul"), floats(2, 1, 1), floats(3, 1, 1)),
     Row("vector", calling("matmul"), floats(2, 3), floats(3)),
