@@ -38,6 +38,12 @@ __getattr__, __dir__ = _lazy_namespace(
         "flowstone._ops.sequences",
         "flowstone._ops.clip",
         # Arrays.
+        "flowstone._ops.shapes",
+        "flowstone._ops.creation",
+        "flowstone._ops.joining",
+        "flowstone._ops.array",
+        "flowstone._ops.gather",
+        "flowstone._ops.slicing",
         # Variables.
         # Random numbers.
         # Rarer arithmetic.

@@ -1,0 +1,1 @@
+"""The ops of the `tf` namespace, a family in each module."""
