@@ -1,0 +1,135 @@
+import numpy as np
+
+from op_table.row import Row, floats, ints, special
+
+
+def i32(value):
+    return np.array(value, np.int32)
+
+
+X = floats(2, 3)
+
+ROWS = [
+    Row("shape/all", lambda tf, x: [tf.shape(x), tf.size(x), tf.rank(x)], X),
+    Row("shape/scalar", lambda tf, x: [tf.shape(x), tf.size(x), tf.rank(x)], floats()),
+    Row(
+        "shape/int64",
+        lambda tf, x: [tf.shape(x, "s", tf.int64), tf.size(x, "n", tf.int64)],
+        floats(0, 3),
+    ),
+    Row("shape/list", lambda tf: [tf.shape([[1, 2]]), tf.size([1, 2]), tf.rank(3.0)]),
+    Row("shape_n", lambda tf, x, y: tf.shape_n([x, y]), X, floats(4)),
+    Row(
+        "broadcast_dynamic_shape",
+        lambda tf, a, b: tf.broadcast_dynamic_shape(a, b),
+        i32([2, 1, 3]),
+        i32([4, 1]),
+    ),
+    Row(
+        "broadcast_dynamic_shape/mismatch",
+        lambda tf, a, b: tf.broadcast_dynamic_shape(a, b),
+        i32([2]),
+        i32([3]),
+    ),
+    Row("reshape", lambda tf, x: tf.reshape(x, [3, -1]), X, gradients=2),
+    Row("reshape/same", lambda tf, x: tf.reshape(x, [2, 3]), X),
+    Row("reshape/scalar", lambda tf, x: tf.reshape(x, []), floats(1, 1)),
+    Row("reshape/empty", lambda tf, x: tf.reshape(x, [-1, 6]), floats(0, 3)),
+    Row("reshape/fed", lambda tf, x, s: tf.reshape(x, s), X, np.array([1, -1, 2])),
+    Row("reshape/partial", lambda tf, x, n: tf.reshape(x, [n, 2]), X, i32(3)),
+    Row("reshape/batch", lambda tf, x: tf.reshape(x, [tf.shape(x)[0], -1, 2]), floats(3, 4)),
+    Row("reshape/mismatch", lambda tf, x: tf.reshape(x, [4, -1]), X),
+    Row("reshape/fed_mismatch", lambda tf, x, s: tf.reshape(x, s), X, i32([5])),
+    Row("reshape/two_open", lambda tf, x, s: tf.reshape(x, s), X, i32([-1, -1])),
+    Row("reshape/not_a_vector", lambda tf, x: tf.reshape(x, -1), X),
+    Row("expand_dims", lambda tf, x: [tf.expand_dims(x, 1), tf.expand_dims(x, dim=-1)], X),
+    Row("expand_dims/fed", lambda tf, x, axis: tf.expand_dims(x, axis), X, i32([0])),
+    Row("expand_dims/bad_axis", lambda tf, x: tf.expand_dims(x, 3), X),
+    Row("expand_dims/no_axis", lambda tf, x: tf.expand_dims(x), X),
+    Row(
+        "squeeze",
+        lambda tf, x: [tf.squeeze(x), tf.squeeze(x, -1), tf.squeeze(x, squeeze_dims=[0])],
+        floats(1, 3, 1),
+        gradients=2,
+    ),
+    Row("squeeze/not_one", lambda tf, x: tf.squeeze(x, [1]), X),
+    Row("ensure_shape", lambda tf, x: tf.ensure_shape(x, [None, 3]), X),
+    Row("ensure_shape/mismatch", lambda tf, x: tf.ensure_shape(x, [None, 4]), X),
+    Row("bitcast/same", lambda tf, x: tf.bitcast(x, tf.int32), special(), gradients=0),
+    Row("bitcast/narrower", lambda tf, x: tf.bitcast(x, tf.uint8), ints(2, high=1 << 30)),
+    Row("bitcast/wider", lambda tf, x: tf.bitcast(x, tf.int64), ints(3, 2)),
+    Row("bitcast/mismatch", lambda tf, x: tf.bitcast(x, tf.int64), ints(2, 3)),
+    Row("identity", lambda tf, x: tf.identity(x), special(), gradients=2),
+    Row("identity_n", lambda tf, x, n: tf.identity_n([x, n]), X, ints(2)),
+    Row("stop_gradient", lambda tf, x: x * tf.stop_gradient(x), X),
+    Row("fill", lambda tf, s, v: tf.fill(s, v), i32([2, 3]), floats(), gradients=2),
+    Row("fill/constant", lambda tf: [tf.fill([2, 0], 1.5), tf.fill([], 7), tf.fill([2], "ab")]),
+    Row("fill/negative", lambda tf, s: tf.fill(s, 1.0), i32([2, -3])),
+    Row("fill/vector_value", lambda tf, v: tf.fill([2], v), floats(2)),
+    Row(
+        "zeros/small",
+        lambda tf: [
+            tf.zeros([2, 3]),
+            tf.zeros([], tf.bool),
+            tf.zeros([2], tf.string),
+            tf.zeros(3, "int64"),
+        ],
+    ),
+    Row("zeros/large", lambda tf: [tf.zeros([10, 100], tf.uint8)[9, 98:], tf.ones([1000])[999]]),
+    Row(
+        "zeros/fed",
+        lambda tf, n, s: [tf.zeros([n, 2]), tf.zeros(n), tf.zeros(s)],
+        i32(3),
+        i32([1, 2]),
+    ),
+    Row("zeros/static", lambda tf, x: tf.zeros(x.shape), X, gradients=0),
+    Row("zeros/none", lambda tf: tf.zeros([None, 2])),
+    Row("zeros/negative", lambda tf: tf.zeros([-1])),
+    Row(
+        "ones",
+        lambda tf, n: [
+            tf.ones([2], tf.bool),
+            tf.ones([2, 3, n], tf.float64),
+            tf.ones((1, 2), tf.float16),
+        ],
+        i32(2),
+    ),
+    Row(
+        "zeros_like",
+        lambda tf, x: [
+            tf.zeros_like(x),
+            tf.zeros_like(x, tf.int32),
+            tf.zeros_like(x, optimize=False),
+        ],
+        special(),
+    ),
+    Row("ones_like", lambda tf, x: [tf.ones_like(x), tf.ones_like(x, tf.bool, optimize=False)], X),
+    Row("eye", lambda tf: [tf.eye(3), tf.eye(2, 3), tf.eye(3, 2, [2], tf.int32), tf.eye(0)]),
+    Row("eye/fed", lambda tf, n, b: [tf.eye(n), tf.eye(n, 3), tf.eye(2, 3, b)], i32(2), i32([2])),
+    Row("one_hot", lambda tf, i: tf.one_hot(i, 4), i32([0, 3, -1, 4, 2])),
+    Row(
+        "one_hot/axis",
+        lambda tf, i: tf.one_hot(i, 3, 5, -1, axis=1),
+        ints(2, 4, high=3, dtype="int64"),
+    ),
+    Row(
+        "one_hot/fed",
+        lambda tf, i, n, on: tf.one_hot(i, n, on, axis=0),
+        ints(3, high=2, dtype="uint8"),
+        i32(2),
+        floats(),
+    ),
+    Row("one_hot/scalar", lambda tf: [tf.one_hot(1, 3, True, False), tf.one_hot([1], 2, "a", "b")]),
+    Row("one_hot/empty", lambda tf, i: tf.one_hot(i, 3), ints(0, 2)),
+    Row("one_hot/mixed_types", lambda tf, i: tf.one_hot(i, 3, 1.0, 0), ints(2)),
+    Row("one_hot/negative_depth", lambda tf, i, n: tf.one_hot(i, n), ints(2), i32(-1)),
+    Row("sequence_mask", lambda tf, n: tf.sequence_mask(n), i32([[1, 3], [0, 2]])),
+    Row("sequence_mask/maxlen", lambda tf, n: tf.sequence_mask(n, 3, tf.float32), np.array([1, 5])),
+    Row("sequence_mask/empty", lambda tf, n: tf.sequence_mask(n), ints(0)),
+    Row("meshgrid/xy", lambda tf, x, y: tf.meshgrid(x, y), floats(2), floats(3)),
+    Row("meshgrid/ij", lambda tf, y, z: tf.meshgrid([1, 2], y, z, indexing="ij"), ints(3), ints(1)),
+    Row("matrix_diag", lambda tf, x: tf.matrix_diag(x), X, gradients=2),
+    Row("matrix_diag_part", lambda tf, x: tf.matrix_diag_part(x), floats(2, 3, 2), gradients=2),
+    Row("matrix_set_diag", lambda tf, x, d: tf.matrix_set_diag(x, d), X, floats(2), gradients=2),
+    Row("matrix_set_diag/mismatch", lambda tf, x, d: tf.matrix_set_diag(x, d), X, floats(3)),
+]
