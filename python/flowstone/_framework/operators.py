@@ -12,7 +12,7 @@ from flowstone._framework.scopes import name_scope
 from flowstone._framework.tensor import Tensor
 
 
-def _true_divide(x: Tensor, y: Tensor, name: str) -> Any:
+def true_divide(x: Tensor, y: Tensor, name: str) -> Any:
     dtype = x.dtype.base_dtype
     if dtype != y.dtype.base_dtype:
         raise TypeError(f"x and y must have the same dtype, got {dtype!r} and {y.dtype!r}")
@@ -22,7 +22,7 @@ def _true_divide(x: Tensor, y: Tensor, name: str) -> Any:
     return raw.RealDiv(x, y, name=name)
 
 
-def _classic_divide(x: Tensor, y: Tensor, name: str) -> Any:
+def classic_divide(x: Tensor, y: Tensor, name: str) -> Any:
     return (raw.FloorDiv if x.dtype.is_integer else raw.RealDiv)(x, y, name=name)
 
 
@@ -41,8 +41,8 @@ _OP_TYPES = {
     "or": "LogicalOr",
 }
 _COMPOSED: dict[str, Callable[..., Any]] = {
-    "truediv": _true_divide,
-    "div": _classic_divide,
+    "truediv": true_divide,
+    "div": classic_divide,
     "xor": _exclusive_or,
     "matmul": lambda x, y, name: tf.matmul(x, y, name=name),
 }

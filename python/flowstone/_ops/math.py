@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import flowstone as tf
-from flowstone._framework import dtypes, raw
+from flowstone._framework import operators, raw
 from flowstone._framework.convert import (
     TensorLike,
     convert_to_tensor,
@@ -16,7 +16,6 @@ from flowstone._framework.indexed_slices import IndexedSlices
 from flowstone._framework.scopes import name_scope
 from flowstone._framework.tensor import Tensor
 from flowstone._framework.tensor_shape import TensorShape
-from flowstone._ops import casting
 
 __all__ = [
     "abs",
@@ -259,16 +258,7 @@ def truediv(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """Python 3's division: integers become floats first."""
     with name_scope(name, "truediv", [x, y]) as scope:
         x = convert_to_tensor(x, name="x")
-        y = convert_to_tensor(y, name="y")
-        dtype = x.dtype.base_dtype
-        if dtype != y.dtype.base_dtype:
-            raise TypeError(
-                f"x and y must have the same dtype, got {dtype.name} and {y.dtype.base_dtype.name}"
-            )
-        if dtype.is_integer:
-            exact = dtypes.float32 if dtype.size <= 2 else dtypes.float64
-            x, y = casting.cast(x, exact), casting.cast(y, exact)
-        return realdiv(x, y, name=scope)
+        return operators.true_divide(x, convert_to_tensor(y, name="y"), scope)
 
 
 def divide(x: TensorLike, y: TensorLike, name: str | None = None) -> Any:
@@ -284,8 +274,7 @@ def _like_operands(x: TensorLike, y: TensorLike) -> tuple[Tensor, Tensor]:
 def div(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """Python 2's division: the quotient of integers is rounded down."""
     with name_scope(name, "div", [x, y]) as scope:
-        x, y = _like_operands(x, y)
-        return (floor_div if x.dtype.is_integer else realdiv)(x, y, name=scope)
+        return operators.classic_divide(*_like_operands(x, y), scope)
 
 
 def floordiv(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
