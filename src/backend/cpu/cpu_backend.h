@@ -12,6 +12,17 @@ class CpuBackend final : public Backend {
   void copy(const View& from, const View& to) const override;
 
   // Products and windows.
+  void matmul(const Tensor& a, bool transpose_a, const Tensor& b, bool transpose_b,
+              Tensor& out) const override;
+  void convolve(const Window& window, const Tensor& x, const Tensor& filter,
+                Tensor& y) const override;
+  void convolve_input_gradient(const Window& window, const Tensor& filter, const Tensor& dy,
+                               Tensor& dx) const override;
+  void convolve_filter_gradient(const Window& window, const Tensor& x, const Tensor& dy,
+                                Tensor& dfilter) const override;
+  void pool(Pooling how, const Window& window, const Tensor& x, Tensor& y) const override;
+  void pool_gradient(Pooling how, const Window& window, const Tensor& x, const Tensor& dy,
+                     Tensor& dx) const override;
 };
 
 }  // namespace flowstone

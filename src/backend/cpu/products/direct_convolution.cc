@@ -1,0 +1,265 @@
+#include "backend/cpu/products/convolution.h"
+#include "backend/cpu/products/gemm.h"
+#include "backend/cpu/products/sweep.h"
+#include "core/thread_pool.h"
+
+namespace flowstone::products {
+namespace {
+
+// The pixels of a band, in and out, stay in the second-level cache while the filter goes by.
+constexpr int64_t kBandBytes = int64_t{384} << 10;
+constexpr int64_t kLeastBand = 96;
+constexpr int64_t kMostBand = 4096;
+
+// Output pixels are the rows of a product whose inner axis runs over taps and input channels.
+template <class T>
+class DirectConvolution {
+ public:
+  DirectConvolution(Direction direction, const Window& window, const Tensor& in,
+                    const Tensor& filter, Tensor& out)
+      : sweep_(direction == Direction::kForward ? Sweep::forward(window, in.shape(), out.shape())
+                                                : Sweep::backward(window, in.shape(), out.shape())),
+        in_(in.data<T>()),
+        out_(out.data<T>()),
+        in_channels_(in.dim(4)),
+        out_channels_(out.dim(4)),
+        pixels_(out.size() / out_channels_),
+        depth_(filter.size() / out_channels_),
+        in_per_pixel_(divide_up(in.size(), pixels_)),
+        packed_(is_packed_already(direction) ? 0 : depth_ * kernels_.padded(out_channels_)),
+        filter_(is_packed_already(direction) ? filter.data<T>() : packed_.data()) {
+    if (!is_packed_already(direction)) pack_filter(direction, filter.data<T>());
+  }
+
+  void run() const {
+    const int64_t panels = kernels_.panels(out_channels_);
+    const int64_t wanted =
+        tasks_for(static_cast<double>(pixels_) *
+                  static_cast<double>((depth_ + 8) * kernels_.padded(out_channels_)));
+    const int64_t pixel_bytes = (in_per_pixel_ + std::min(out_channels_, kernels_.panel_width)) *
+                                static_cast<int64_t>(sizeof(T));
+    int64_t bands = divide_up(pixels_, std::clamp(kBandBytes / pixel_bytes, kLeastBand, kMostBand));
+    const int64_t panel_cuts = bands >= wanted ? 1 : std::min(panels, divide_up(wanted, bands));
+    if (wanted > 1)
+      bands = std::min(pixels_, round_up(bands, divide_up(std::min<int64_t>(wanted, thread_count()),
+                                                          panel_cuts)));
+    const ThreadLimit limit(wanted > 1 ? thread_count() : 1);
+    parallel_for(bands * panel_cuts, [&](int64_t task) {
+      convolve_band(Piece(pixels_, bands, task / panel_cuts),
+                    Piece(panels, panel_cuts, task % panel_cuts));
+    });
+  }
+
+ private:
+  bool is_packed_already(Direction direction) const {
+    return direction == Direction::kForward && out_channels_ <= kernels_.panel_width &&
+           out_channels_ % kernels_.lanes == 0;
+  }
+
+  void pack_filter(Direction direction, const T* filter) const {
+    const int64_t taps = depth_ / in_channels_;
+    const int64_t grain = kTaskWork / 16 / (in_channels_ * kernels_.panel_width);
+    parallel_ranges(kernels_.panels(out_channels_) * taps, grain, [&](int64_t first, int64_t last) {
+      for (int64_t i = first; i < last; ++i) {
+        const int64_t tap = i % taps;
+        const int64_t column = i / taps * kernels_.panel_width;
+        const int64_t columns = kernels_.columns_of(i / taps, out_channels_);
+        T* to = packed_.data() + column * depth_ + tap * in_channels_ * kernels_.padded(columns);
+        if (direction == Direction::kForward) {
+          kernels_.pack(filter + tap * in_channels_ * out_channels_ + column, out_channels_, 1,
+                        in_channels_, columns, to);
+        } else {
+          kernels_.pack(filter + ((taps - 1 - tap) * out_channels_ + column) * in_channels_, 1,
+                        in_channels_, in_channels_, columns, to);
+        }
+      }
+    });
+  }
+
+  void convolve_band(const Piece& band, const Piece& panels) const {
+    const Scratch<int64_t> offsets(2 * band.size);
+    int64_t* sources = offsets.data();
+    int64_t* targets = sources + band.size;
+    const int64_t source_step = sweep_.width().source_step * in_channels_;
+    const int64_t target_step = sweep_.width().output_step * out_channels_;
+    sweep_.for_regions(band.first, band.last(), [&](const Region& region) {
+      int64_t rows = 0;
+      sweep_.for_stretches(region, band.first, band.last(), [&](const Stretch& stretch) {
+        int64_t source = stretch.source * in_channels_;
+        int64_t target = stretch.output * out_channels_;
+        const int64_t end = rows + stretch.count;
+        for (int64_t row = rows; row < end; ++row, source += source_step, target += target_step) {
+          sources[row] = source;
+          targets[row] = target;
+        }
+        rows = end;
+      });
+      if (rows == 0) return;
+      const Segments taps = inner_axis(region);
+      for (int64_t panel = panels.first; panel < panels.last(); ++panel) {
+        const int64_t column = panel * kernels_.panel_width;
+        const int64_t columns = kernels_.columns_of(panel, out_channels_);
+        multiply_in_blocks(taps, {.a = {in_, 0, sources},
+                                  .a_step = 1,
+                                  .b = filter_ + column * depth_,
+                                  .b_step = kernels_.padded(columns),
+                                  .c = {out_ + column, 0, targets},
+                                  .rows = rows,
+                                  .columns = columns});
+      }
+    });
+  }
+
+  // Taps that are neighbours in both the image and the filter join. `b` counts the filter's rows.
+  Segments inner_axis(const Region& region) const {
+    Segments taps;
+    sweep_.for_taps(region, [&](int64_t tap, int64_t pixel) {
+      const Segment next = {pixel * in_channels_, tap * in_channels_, in_channels_};
+      if (!taps.empty() && taps.back().a + taps.back().depth == next.a &&
+          taps.back().b + taps.back().depth == next.b) {
+        taps.back().depth += next.depth;
+      } else {
+        taps.push_back(next);
+      }
+    });
+    return taps;
+  }
+
+  // Takes as much of the filter at a time as the first-level cache holds.
+  void multiply_in_blocks(const Segments& taps, PanelProduct<T> product) const {
+    int64_t depth = 0;
+    for (const Segment& tap : taps) depth += tap.depth;
+    const int64_t most_depth = kernels_.block_depth * (kernels_.panel_width / product.b_step);
+    const int64_t block_depth =
+        depth <= most_depth ? most_depth : divide_up(depth, divide_up(depth, most_depth));
+    Segments block;
+    int64_t room = block_depth;
+    for (Segment rest : taps) {
+      while (rest.depth > 0) {
+        if (room == 0) {
+          product.segments = block;
+          kernels_.multiply(product);
+          product.accumulate = true;
+          block.clear();
+          room = block_depth;
+        }
+        const int64_t taken = std::min(room, rest.depth);
+        block.push_back({rest.a, rest.b * product.b_step, taken});
+        rest = {rest.a + taken, rest.b + taken, rest.depth - taken};
+        room -= taken;
+      }
+    }
+    product.segments = block;
+    kernels_.multiply(product);
+  }
+
+  const TileKernels<T>& kernels_ = tile_kernels<T>();
+  Sweep sweep_;
+  const T* in_;
+  T* out_;
+  int64_t in_channels_;
+  int64_t out_channels_;
+  int64_t pixels_;
+  int64_t depth_;
+  int64_t in_per_pixel_;
+  Scratch<T> packed_;
+  const T* filter_;  // [panel, tap, input channel, padded column]
+};
+
+// `x` with the zeros around it that the windows reach.
+template <class T>
+Tensor with_padding(const Window& window, const Tensor& x, const Shape& out) {
+  Shape shape = x.shape();
+  for (int i = 0; i < 3; ++i) {
+    const int64_t reach =
+        (out[i + 1] - 1) * window.stride[i] + (window.size[i] - 1) * window.dilation[i] + 1;
+    shape[i + 1] = std::max(shape[i + 1] + window.pad_before[i], reach);
+  }
+  if (shape == x.shape()) return x;
+  Tensor padded(x.dtype(), shape);
+  const Shape& in = x.shape();
+  const int64_t line = shape[3] * shape[4];
+  const int64_t before = window.pad_before[2] * in[4];
+  const int64_t length = in[3] * in[4];
+  parallel_ranges(padded.size() / line, kTaskWork / 16 / line, [&](int64_t first, int64_t last) {
+    for (int64_t i = first; i < last; ++i) {
+      const int64_t plane = i / shape[2];
+      const int64_t h = i % shape[2] - window.pad_before[1];
+      const int64_t d = plane % shape[1] - window.pad_before[0];
+      T* to = padded.data<T>() + i * line;
+      T* end = to + line;
+      if (d >= 0 && d < in[1] && h >= 0 && h < in[2]) {
+        const T* from = x.data<T>() + ((plane / shape[1] * in[1] + d) * in[2] + h) * length;
+        to = std::copy_n(from, length, std::fill_n(to, before, T{0}));
+      }
+      std::fill(to, end, T{0});
+    }
+  });
+  return padded;
+}
+
+}  // namespace
+
+template <class T>
+void convolve_directly(Direction direction, const Window& window, const Tensor& in,
+                       const Tensor& filter, Tensor& out) {
+  DirectConvolution<T>(direction, window, in, filter, out).run();
+}
+
+// A product whose rows are the taps and input channels, and whose inner axis runs over pixels.
+template <class T>
+void filter_gradient_directly(const Window& window, const Tensor& x, const Tensor& dy,
+                              Tensor& dfilter) {
+  const Shape& out = dy.shape();
+  const Tensor image = with_padding<T>(window, x, out);
+  const Dims strides = strides_of(image.shape());
+  const int64_t rows = dfilter.size() / out[4];
+  const Scratch<int64_t> offsets(rows);
+  int64_t* next = offsets.data();
+  for (int64_t d = 0; d < window.size[0]; ++d) {
+    for (int64_t h = 0; h < window.size[1]; ++h) {
+      for (int64_t w = 0; w < window.size[2]; ++w) {
+        const int64_t tap = d * window.dilation[0] * strides[1] +
+                            h * window.dilation[1] * strides[2] +
+                            w * window.dilation[2] * strides[3];
+        for (int64_t channel = 0; channel < strides[3]; ++channel) *next++ = tap + channel;
+      }
+    }
+  }
+  const int64_t step = window.stride[2] * strides[3];
+  const auto lines = [&](int64_t first, int64_t depth, Segments& segments) {
+    int64_t w = first % out[3];
+    int64_t h = first / out[3] % out[2];
+    int64_t plane = first / out[3] / out[2];
+    for (int64_t done = 0; done < depth; ++plane, h = 0) {
+      const int64_t top =
+          plane / out[1] * strides[0] + plane % out[1] * window.stride[0] * strides[1];
+      for (; done < depth && h < out[2]; ++h, w = 0) {
+        const int64_t count = std::min(out[3] - w, depth - done);
+        segments.push_back({top + h * window.stride[1] * strides[2] + w * step, done, count});
+        done += count;
+      }
+    }
+  };
+  const InnerAxis inner_axis = lines;
+  gemm<T>({.a = {image.data<T>(), 0, offsets.data()},
+           .a_step = step,
+           .b = dy.data<T>(),
+           .b_step = out[4],
+           .b_column_step = 1,
+           .c = dfilter.data<T>(),
+           .rows = rows,
+           .columns = out[4],
+           .depth = dy.size() / out[4],
+           .inner_axis = &inner_axis});
+}
+
+template void convolve_directly<float>(Direction, const Window&, const Tensor&, const Tensor&,
+                                       Tensor&);
+template void convolve_directly<double>(Direction, const Window&, const Tensor&, const Tensor&,
+                                        Tensor&);
+template void filter_gradient_directly<float>(const Window&, const Tensor&, const Tensor&, Tensor&);
+template void filter_gradient_directly<double>(const Window&, const Tensor&, const Tensor&,
+                                               Tensor&);
+
+}  // namespace flowstone::products

@@ -1,0 +1,208 @@
+#include "backend/cpu/products/gemm.h"
+
+#include <bit>
+
+#include "core/thread_pool.h"
+
+namespace flowstone::products {
+namespace {
+
+// A task's part of C and a block of its rows of A stay in the second-level cache.
+constexpr int64_t kMostTaskRows = 512;
+constexpr int64_t kTaskOutputBytes = int64_t{384} << 10;
+// For fewer rows than this, copying a panel of B costs more than it saves.
+constexpr int64_t kFewRows = 9;
+constexpr int64_t kMostPanelBytes = int64_t{32} << 10;
+
+// Part of a product: these rows and panels, summed over this range of the inner axis into `c`.
+template <class T>
+struct Block {
+  Piece rows;
+  Piece panels;
+  Piece depth;
+  T* c;
+};
+
+template <class T>
+const T* corner_of_b(const Gemm<T>& g, const TileKernels<T>& kernels, int64_t k, int64_t panel) {
+  return g.b + k * g.b_step + panel * kernels.panel_width * g.b_column_step;
+}
+
+template <class T>
+Upcoming panel_of_b(const Gemm<T>& g, const TileKernels<T>& kernels, const Piece& depth,
+                    int64_t first, int64_t panel) {
+  constexpr auto kSize = static_cast<int64_t>(sizeof(T));
+  const T* corner = corner_of_b(g, kernels, first + depth.first, panel);
+  const int64_t columns = kernels.columns_of(panel, g.columns);
+  if (g.b_column_step == 1) return {corner, depth.size, columns * kSize, g.b_step * kSize};
+  return {corner, columns, depth.size * kSize, g.b_column_step * kSize};
+}
+
+// A panel of B rests in the first-level cache while the rows of A stream by, so A is not copied.
+template <class T>
+void multiply_block(const Gemm<T>& g, const TileKernels<T>& kernels, const Block<T>& block) {
+  alignas(64) T packed[kMostPanelBytes / sizeof(T)];
+  const bool b_is_small =
+      g.depth * g.columns * static_cast<int64_t>(sizeof(T)) <= 4 * kMostPanelBytes;
+  // Reading B in place and by panels, the processor can follow only so many rows at once.
+  const int64_t most_depth =
+      g.rows < kFewRows && g.b_column_step == 1 && !b_is_small && g.columns > kernels.panel_width
+          ? 32
+          : kernels.block_depth;
+  const int64_t steps = divide_up(block.depth.size, most_depth);
+  Segments segments;
+  for (int64_t step = 0; step < steps; ++step) {
+    const Piece depth(block.depth.size, steps, step);
+    const int64_t k = block.depth.first + depth.first;
+    for (int64_t panel = block.panels.first; panel < block.panels.last(); ++panel) {
+      PanelProduct<T> p = {
+          .a = g.a.from(block.rows.first),
+          .a_step = g.a_step,
+          .b = corner_of_b(g, kernels, k, panel),
+          .b_step = g.b_step,
+          .c = {block.c + block.rows.first * g.columns + panel * kernels.panel_width, g.columns},
+          .rows = block.rows.size,
+          .columns = kernels.columns_of(panel, g.columns),
+          .accumulate = step > 0};
+      const int64_t width = kernels.padded(p.columns);
+      const bool in_place =
+          g.b_column_step == 1 && width == p.columns && (p.rows < kFewRows || g.b_step == width);
+      if (!in_place) {
+        kernels.pack(p.b, g.b_step, g.b_column_step, depth.size, p.columns, packed);
+        p.b = packed;
+        p.b_step = width;
+      }
+      if (!b_is_small && p.rows >= kFewRows) {
+        if (panel + 1 < block.panels.last()) {
+          p.upcoming = panel_of_b(g, kernels, depth, block.depth.first, panel + 1);
+        } else if (step + 1 < steps) {
+          p.upcoming = panel_of_b(g, kernels, Piece(block.depth.size, steps, step + 1),
+                                  block.depth.first, block.panels.first);
+        }
+      }
+      segments.clear();
+      if (g.inner_axis != nullptr) {
+        (*g.inner_axis)(k, depth.size, segments);
+        for (Segment& segment : segments) segment.b *= p.b_step;
+      } else {
+        segments.push_back({k * g.a_step, 0, depth.size});
+      }
+      p.segments = segments;
+      kernels.multiply(p);
+    }
+  }
+}
+
+// A small result of long sums is computed in parts. Their number follows from the shape alone.
+template <class T>
+int64_t parts_of_sum(const Gemm<T>& g) {
+  const int64_t least_depth = std::max({int64_t{512}, 4 * g.rows, 4 * g.columns});
+  if (g.depth < 2 * least_depth) return 1;
+  return static_cast<int64_t>(std::bit_floor(std::min<uint64_t>(g.depth / least_depth, 64)));
+}
+
+// y[v][i] = row i of `matrix` times vector v, all of them contiguous.
+template <class T>
+void multiply_by_dots(const T* matrix, int64_t rows, const T* vectors, int64_t count, int64_t depth,
+                      T* y) {
+  const TileKernels<T>& kernels = tile_kernels<T>();
+  const int64_t block = std::max<int64_t>(4, 4096 / depth & -4);
+  parallel_ranges(rows, divide_up(kTaskWork / 8, depth * count), [&](int64_t first, int64_t last) {
+    for (int64_t i = first; i < last; i += block) {
+      for (int64_t v = 0; v < count; ++v) {
+        kernels.dot_rows(matrix + i * depth, depth, std::min(block, last - i), vectors + v * depth,
+                         depth, y + v * rows + i);
+      }
+    }
+  });
+}
+
+// Vectors along the columns would be nearly empty here, or B would be transposed for one use.
+template <class T>
+bool try_skinny(const Gemm<T>& g) {
+  if (g.a.offsets != nullptr || g.inner_axis != nullptr || g.depth < 16) return false;
+  const bool a_is_dense = g.a_step == 1 && (g.rows == 1 || g.a.stride == g.depth);
+  if (a_is_dense && g.b_step == 1 && g.columns == 1) {
+    multiply_by_dots(g.a.data, g.rows, g.b, 1, g.depth, g.c);
+  } else if (a_is_dense && g.b_step == 1 && g.b_column_step == g.depth && g.rows <= 3) {
+    multiply_by_dots(g.b, g.columns, g.a.data, g.rows, g.depth, g.c);
+  } else if (g.columns == 1 && g.rows > 1 && g.a.stride == 1) {
+    gemm<T>({{g.b}, g.b_step, g.a.data, g.a_step, 1, g.c, 1, g.rows, g.depth});
+  } else {
+    return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+int64_t tasks_for(double work) {
+  const int threads = work < 2 * kTaskWork ? 1 : thread_count();
+  if (threads == 1) return 1;
+  if (work < static_cast<double>(threads * kTaskWork))
+    return static_cast<int64_t>(work / kTaskWork);
+  // Smaller tasks balance better, but each one packs its own panels.
+  return threads * static_cast<int64_t>(std::clamp(work / (64.0 * kTaskWork * threads), 1.0, 4.0));
+}
+
+template <class T>
+void sum_parts(const T* from, int64_t parts, int64_t count, T* sum) {
+  const TileKernels<T>& kernels = tile_kernels<T>();
+  parallel_ranges(count, kTaskWork / 8 / parts, [&](int64_t first, int64_t last) {
+    kernels.sum_parts(from + first, count, parts, last - first, sum + first);
+  });
+}
+
+template <class T>
+void gemm(const Gemm<T>& g) {
+  if (try_skinny(g)) return;
+  const TileKernels<T>& kernels = tile_kernels<T>();
+  const int64_t panels = kernels.panels(g.columns);
+  const int64_t parts = parts_of_sum(g);
+  // With few rows, the time goes into reading B.
+  const int64_t wanted =
+      tasks_for(static_cast<double>(std::max(g.rows, kFewRows)) *
+                static_cast<double>(kernels.padded(g.columns)) * static_cast<double>(g.depth + 8));
+  int64_t row_cuts = divide_up(g.rows, kMostTaskRows);
+  const int64_t panel_bytes =
+      divide_up(g.rows, row_cuts) * kernels.panel_width * static_cast<int64_t>(sizeof(T));
+  // C is written only once by a shallow product, and need not be kept.
+  int64_t panel_cuts =
+      g.depth <= kernels.block_depth ? 1 : divide_up(panels * panel_bytes, kTaskOutputBytes);
+  const auto tasks = [&] { return parts * row_cuts * panel_cuts; };
+  // Cuts between rows repeat the packing of B, and cuts between panels only the reading of A.
+  while (tasks() < wanted || (wanted > 1 && tasks() < 8 * wanted &&
+                              tasks() % std::min<int64_t>(wanted, thread_count()) != 0)) {
+    const int64_t task_rows = g.rows / row_cuts;
+    const bool can_cut_rows = task_rows >= 2 * kFewRows;
+    if (panel_cuts < panels && (!can_cut_rows || task_rows < 2 * g.columns / panel_cuts)) {
+      ++panel_cuts;
+    } else if (can_cut_rows) {
+      ++row_cuts;
+    } else {
+      break;
+    }
+  }
+  const int64_t size = g.rows * g.columns;
+  const Scratch<T> partial(parts > 1 ? parts * size : 0);
+  const auto run = [&](int64_t task) {
+    const int64_t part = task / (row_cuts * panel_cuts);
+    multiply_block<T>(g, kernels,
+                      {Piece(g.rows, row_cuts, task / panel_cuts % row_cuts),
+                       Piece(panels, panel_cuts, task % panel_cuts), Piece(g.depth, parts, part),
+                       parts > 1 ? partial.data() + part * size : g.c});
+  };
+  if (wanted > 1) {
+    parallel_for(tasks(), run);
+  } else {
+    for (int64_t task = 0; task < tasks(); ++task) run(task);
+  }
+  if (parts > 1) sum_parts(partial.data(), parts, size, g.c);
+}
+
+template void gemm(const Gemm<float>&);
+template void gemm(const Gemm<double>&);
+template void sum_parts(const float*, int64_t, int64_t, float*);
+template void sum_parts(const double*, int64_t, int64_t, double*);
+
+}  // namespace flowstone::products

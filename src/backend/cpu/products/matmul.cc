@@ -1,0 +1,97 @@
+#include "backend/cpu/cpu_backend.h"
+#include "backend/cpu/products/gemm.h"
+#include "backend/cpu/products/widen.h"
+#include "core/thread_pool.h"
+
+namespace flowstone {
+namespace products {
+namespace {
+
+// Integers are multiplied as unsigned ones, whose overflow is defined.
+void multiply(const Gemm<std::uint64_t>& g) {
+  parallel_ranges(g.rows, divide_up(kTaskWork / 16, g.columns * g.depth),
+                  [&](int64_t first, int64_t last) {
+                    for (int64_t i = first; i < last; ++i) {
+                      std::uint64_t* c = g.c + i * g.columns;
+                      std::fill_n(c, g.columns, 0);
+                      for (int64_t k = 0; k < g.depth; ++k) {
+                        const std::uint64_t factor = g.a[i][k * g.a_step];
+                        for (int64_t j = 0; j < g.columns; ++j)
+                          c[j] += factor * g.b[k * g.b_step + j * g.b_column_step];
+                      }
+                    }
+                  });
+}
+
+void multiply(const Gemm<float>& g) { gemm(g); }
+void multiply(const Gemm<double>& g) { gemm(g); }
+
+// Which matrix of `operand` is broadcast to matrix `index` of `out`.
+int64_t source_matrix(const Shape& operand, const Shape& out, int64_t index) {
+  int64_t source = 0;
+  int64_t stride = 1;
+  for (int back = 3; back <= operand.rank(); ++back) {
+    const int64_t size = out[out.rank() - back];
+    if (operand[operand.rank() - back] == size) {
+      source += index % size * stride;
+      stride *= size;
+    }
+    index /= size;
+  }
+  return source;
+}
+
+template <class T>
+void multiply_batches(const Tensor& a, bool transpose_a, const Tensor& b, bool transpose_b,
+                      Tensor& out) {
+  const int64_t rows = out.dim(-2);
+  const int64_t columns = out.dim(-1);
+  const int64_t depth = a.dim(transpose_a ? -2 : -1);
+  Gemm<T> first = {.a = {a.data<T>(), transpose_a ? 1 : depth},
+                   .a_step = transpose_a ? rows : 1,
+                   .b = b.data<T>(),
+                   .b_step = transpose_b ? 1 : columns,
+                   .b_column_step = transpose_b ? depth : 1,
+                   .c = out.data<T>(),
+                   .rows = rows,
+                   .columns = columns,
+                   .depth = depth};
+  const int64_t batches = out.size() / (rows * columns);
+  if (batches == 1 || (b.size() == depth * columns && !transpose_a)) {
+    first.rows *= batches;
+    return multiply(first);
+  }
+  const auto multiply_range = [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      Gemm<T> g = first;
+      g.a.data += source_matrix(a.shape(), out.shape(), i) * rows * depth;
+      g.b += source_matrix(b.shape(), out.shape(), i) * depth * columns;
+      g.c += i * rows * columns;
+      multiply(g);
+    }
+  };
+  // A few large products are better shared out one by one. Starting one is worth 4096 terms.
+  const int64_t grain = kTaskWork / (rows * columns) / depth;
+  if (grain == 0 && batches < int64_t{4} * thread_count() && batches % thread_count() != 0)
+    return multiply_range(0, batches);
+  parallel_ranges(batches, std::min(grain, kTaskWork / 4096), multiply_range);
+}
+
+}  // namespace
+}  // namespace products
+
+void CpuBackend::matmul(const Tensor& a, bool transpose_a, const Tensor& b, bool transpose_b,
+                        Tensor& out) const {
+  const DType wide =
+      is_integer(out.dtype()) ? DType::kInt64 : products::floating_type_for(out.dtype(), "matmul");
+  if (products::settle_if_empty(a, b, out)) return;
+  const auto multiply = wide == DType::kFloat32   ? products::multiply_batches<float>
+                        : wide == DType::kFloat64 ? products::multiply_batches<double>
+                                                  : products::multiply_batches<std::uint64_t>;
+  products::compute_as(wide, a, b, out,
+                       [&](const Tensor& left, const Tensor& right, Tensor& result) {
+                         multiply(left, transpose_a, right, transpose_b, result);
+                       });
+}
+
+}  // namespace flowstone
