@@ -3,6 +3,7 @@ project(flowstone VERSION 0.1.0 LANGUAGES CXX)
 
 option(FLOWSTONE_PYTHON "Build the Python extension" ON)
 option(FLOWSTONE_TESTS "Build the C++ tests" OFF)
+option(FLOWSTONE_BENCHMARKS "Build the benchmarks of single kernels" OFF)
 option(FLOWSTONE_IN_PLACE "Put the extension beside the Python sources" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -74,4 +75,11 @@ if(FLOWSTONE_TESTS AND test_sources)
   # Optimising GoogleTest's macros takes longer than running the tests.
   target_compile_options(engine_tests PRIVATE -O1)
   target_link_libraries(engine_tests PRIVATE flowstone_engine GTest::gtest_main)
+endif()
+
+if(FLOWSTONE_BENCHMARKS)
+  find_package(benchmark REQUIRED)
+  add_executable(kernel_benchmarks bench/kernels.cc)
+  target_link_libraries(kernel_benchmarks PRIVATE flowstone_backend flowstone_core
+                                                  benchmark::benchmark)
 endif()

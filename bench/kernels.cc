@@ -25,7 +25,8 @@ Tensor random_floats(const Shape& shape) {
 
 using Kernel = std::function<void(const Tensor&, const Tensor&, Tensor&)>;
 
-void add(const std::string& name, const char* unit, int64_t amount, const std::array<Shape, 3>& shapes, const Kernel& kernel) {
+void add(const std::string& name, const char* unit, int64_t amount,
+         const std::array<Shape, 3>& shapes, const Kernel& kernel) {
   for (const int threads : {1, 0}) {
     const auto measure = [=](benchmark::State& state) {
       const ThreadLimit limit(threads);
@@ -35,9 +36,11 @@ void add(const std::string& name, const char* unit, int64_t amount, const std::a
       Tensor out(DType::kFloat32, shapes[2]);
       kernel(a, b, out);
       while (state.KeepRunning()) kernel(a, b, out);
-      state.counters[unit] = {static_cast<double>(amount), benchmark::Counter::kIsIterationInvariantRate};
+      state.counters[unit] = {static_cast<double>(amount),
+                              benchmark::Counter::kIsIterationInvariantRate};
     };
-    auto* entry = benchmark::RegisterBenchmark((name + (threads == 1 ? "/one" : "/all")).c_str(), measure);
+    auto* entry =
+        benchmark::RegisterBenchmark((name + (threads == 1 ? "/one" : "/all")).c_str(), measure);
     entry->Unit(benchmark::kMicrosecond);
     if (threads != 1) entry->UseRealTime();
   }
@@ -48,9 +51,12 @@ void add_dense(int64_t batch, int64_t in, int64_t out) {
   const Shape x = {batch, in};
   const Shape weights = {in, out};
   const Shape y = {batch, out};
-  const auto add_product = [&](const char* part, const std::array<Shape, 3>& shapes, bool transpose_a, bool transpose_b) {
+  const auto add_product = [&](const char* part, const std::array<Shape, 3>& shapes,
+                               bool transpose_a, bool transpose_b) {
     add(text("matmul/{}x{}x{}/{}", batch, in, out, part), "FLOP", 2 * batch * in * out, shapes,
-        [=](const Tensor& a, const Tensor& b, Tensor& c) { cpu_backend().matmul(a, transpose_a, b, transpose_b, c); });
+        [=](const Tensor& a, const Tensor& b, Tensor& c) {
+          cpu_backend().matmul(a, transpose_a, b, transpose_b, c);
+        });
   };
   add_product("y", {x, weights, y}, false, false);
   add_product("dx", {y, weights, x}, false, true);
@@ -58,17 +64,22 @@ void add_dense(int64_t batch, int64_t in, int64_t out) {
 }
 
 Window square_window(int64_t size, int64_t stride) {
-  return {.size = {1, size, size}, .stride = {1, stride, stride}, .pad_before = {0, (size - 1) / 2, (size - 1) / 2}};
+  return {.size = {1, size, size},
+          .stride = {1, stride, stride},
+          .pad_before = {0, (size - 1) / 2, (size - 1) / 2}};
 }
 
-void add_convolution(int64_t batch, int64_t side, int64_t in, int64_t out, int64_t size, int64_t stride = 1) {
+void add_convolution(int64_t batch, int64_t side, int64_t in, int64_t out, int64_t size,
+                     int64_t stride = 1) {
   const Window window = square_window(size, stride);
   const Shape x = {batch, 1, side, side, in};
   const Shape filter = {1, size, size, in, out};
   const Shape y = {batch, 1, side / stride, side / stride, out};
   const auto add_part = [&](const char* part, const std::array<Shape, 3>& shapes, auto primitive) {
-    add(text("conv/{}x{}x{}x{}/k{}s{}/{}", batch, side, in, out, size, stride, part), "FLOP", 2 * y.size() * size * size * in, shapes,
-        [=](const Tensor& a, const Tensor& b, Tensor& c) { (cpu_backend().*primitive)(window, a, b, c); });
+    add(text("conv/{}x{}x{}x{}/k{}s{}/{}", batch, side, in, out, size, stride, part), "FLOP",
+        2 * y.size() * size * size * in, shapes, [=](const Tensor& a, const Tensor& b, Tensor& c) {
+          (cpu_backend().*primitive)(window, a, b, c);
+        });
   };
   add_part("y", {x, filter, y}, &Backend::convolve);
   add_part("dx", {filter, y, x}, &Backend::convolve_input_gradient);
@@ -81,9 +92,13 @@ void add_max_pool(int64_t batch, int64_t side, int64_t channels, int64_t size) {
   const Shape y = {batch, 1, side / 2, side / 2, channels};
   const std::string name = text("pool/{}x{}x{}/k{}", batch, side, channels, size);
   add(name + "/y", "bytes", 4 * (x.size() + y.size()), {x, {}, y},
-      [=](const Tensor& in, const Tensor&, Tensor& out) { cpu_backend().pool(Pooling::kMax, window, in, out); });
+      [=](const Tensor& in, const Tensor&, Tensor& out) {
+        cpu_backend().pool(Pooling::kMax, window, in, out);
+      });
   add(name + "/dx", "bytes", 4 * (2 * x.size() + y.size()), {x, y, x},
-      [=](const Tensor& in, const Tensor& dy, Tensor& dx) { cpu_backend().pool_gradient(Pooling::kMax, window, in, dy, dx); });
+      [=](const Tensor& in, const Tensor& dy, Tensor& dx) {
+        cpu_backend().pool_gradient(Pooling::kMax, window, in, dy, dx);
+      });
 }
 
 void add_all() {

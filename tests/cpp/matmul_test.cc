@@ -5,12 +5,15 @@ namespace flowstone::product_checks {
 namespace {
 
 // [a_batch, 1] matrices times [b_batch] matrices.
-void check_matmul(Draws& draws, int64_t rows, int64_t depth, int64_t columns, bool transpose_a, bool transpose_b,
-                  int64_t a_batch = 1, int64_t b_batch = 1) {
+void check_matmul(Draws& draws, int64_t rows, int64_t depth, int64_t columns, bool transpose_a,
+                  bool transpose_b, int64_t a_batch = 1, int64_t b_batch = 1) {
   const DType dtype = draws.floating_type();
-  const Tensor a = draws.floats(dtype, Shape{a_batch, 1} + (transpose_a ? Shape{depth, rows} : Shape{rows, depth}));
-  const Tensor b = draws.floats(dtype, Shape{b_batch} + (transpose_b ? Shape{columns, depth} : Shape{depth, columns}));
-  SCOPED_TRACE(text("{} {} ({}) by {} ({})", dtype, a.shape(), transpose_a, b.shape(), transpose_b));
+  const Tensor a = draws.floats(
+      dtype, Shape{a_batch, 1} + (transpose_a ? Shape{depth, rows} : Shape{rows, depth}));
+  const Tensor b = draws.floats(
+      dtype, Shape{b_batch} + (transpose_b ? Shape{columns, depth} : Shape{depth, columns}));
+  SCOPED_TRACE(
+      text("{} {} ({}) by {} ({})", dtype, a.shape(), transpose_a, b.shape(), transpose_b));
   const std::vector<double> left = doubles_of(a);
   const std::vector<double> right = doubles_of(b);
   std::vector<double> expected;
@@ -22,21 +25,26 @@ void check_matmul(Draws& draws, int64_t rows, int64_t depth, int64_t columns, bo
       const int64_t column = i % columns;
       double sum = 0;
       for (int64_t k = 0; k < depth; ++k) {
-        sum += x[transpose_a ? k * rows + row : row * depth + k] * y[transpose_b ? column * depth + k : k * columns + column];
+        sum += x[transpose_a ? k * rows + row : row * depth + k] *
+               y[transpose_b ? column * depth + k : k * columns + column];
       }
       expected.push_back(sum);
     }
   }
-  expect_everywhere(dtype, {a_batch, b_batch, rows, columns}, expected,
-                    [&](Tensor& out) { cpu_backend().matmul(a, transpose_a, b, transpose_b, out); });
+  expect_everywhere(dtype, {a_batch, b_batch, rows, columns}, expected, [&](Tensor& out) {
+    cpu_backend().matmul(a, transpose_a, b, transpose_b, out);
+  });
 }
 
 TEST(Matmul, MatchesLoopsOnRandomShapes) {
   Draws draws(1);
-  const auto size = [&] { return draws.between(0, 2) == 0 ? draws.between(0, 3) : draws.between(1, 90); };
+  const auto size = [&] {
+    return draws.between(0, 2) == 0 ? draws.between(0, 3) : draws.between(1, 90);
+  };
   for (int i = 0; i < 200; ++i) {
     const std::array sizes = {size(), size(), size()};
-    check_matmul(draws, sizes[0], sizes[1], sizes[2], (i & 1) != 0, (i & 2) != 0, i % 5 == 0 ? 2 : 1, i % 7 == 0 ? 3 : 1);
+    check_matmul(draws, sizes[0], sizes[1], sizes[2], (i & 1) != 0, (i & 2) != 0,
+                 i % 5 == 0 ? 2 : 1, i % 7 == 0 ? 3 : 1);
   }
 }
 
@@ -45,7 +53,8 @@ TEST(Matmul, MatchesLoopsWhereWorkIsBlockedAndShared) {
   const int64_t shapes[][3] = {{50, 300, 150}, {1100, 20, 21}, {20, 4500, 19}, {1, 40000, 1},
                                {1, 500, 300},  {500, 300, 1},  {3, 300, 400},  {130, 1, 700}};
   for (const auto& shape : shapes) {
-    for (int i = 0; i < 4; ++i) check_matmul(draws, shape[0], shape[1], shape[2], (i & 1) != 0, (i & 2) != 0);
+    for (int i = 0; i < 4; ++i)
+      check_matmul(draws, shape[0], shape[1], shape[2], (i & 1) != 0, (i & 2) != 0);
   }
   check_matmul(draws, 5, 6, 7, false, true, 20, 30);
   check_matmul(draws, 70, 80, 110, true, false, 1, 3);
@@ -56,7 +65,8 @@ TEST(Matmul, KeepsNanToItsRowAndColumn) {
   Tensor b = Tensor::zeros(DType::kFloat32, {3, 2});
   a.data<float>()[3] = NAN;
   b.data<float>()[1] = INFINITY;
-  expect_everywhere(DType::kFloat32, {2, 2}, {0, NAN, NAN, NAN}, [&](Tensor& out) { cpu_backend().matmul(a, false, b, false, out); });
+  expect_everywhere(DType::kFloat32, {2, 2}, {0, NAN, NAN, NAN},
+                    [&](Tensor& out) { cpu_backend().matmul(a, false, b, false, out); });
 }
 
 TEST(Matmul, IntegersAreExactAndWrapAround) {

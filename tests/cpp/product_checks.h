@@ -18,7 +18,9 @@ class Draws {
   explicit Draws(unsigned seed) : engine_(seed) {}
 
   // Both ends included.
-  int64_t between(int64_t low, int64_t high) { return low + static_cast<int64_t>(engine_() % (high - low + 1)); }
+  int64_t between(int64_t low, int64_t high) {
+    return low + static_cast<int64_t>(engine_() % (high - low + 1));
+  }
   bool coin() { return between(0, 1) == 1; }
   DType floating_type() { return between(0, 3) == 0 ? DType::kFloat64 : DType::kFloat32; }
 
@@ -41,12 +43,14 @@ class Draws {
 
 inline std::vector<double> doubles_of(const Tensor& tensor) {
   std::vector<double> values(tensor.size());
-  for (std::size_t i = 0; i < values.size(); ++i) values[i] = tensor.double_at(static_cast<int64_t>(i));
+  for (std::size_t i = 0; i < values.size(); ++i)
+    values[i] = tensor.double_at(static_cast<int64_t>(i));
   return values;
 }
 
 // Within `tolerance` of the largest expected magnitude, with the same infinities and NaNs.
-inline void expect_close(const Tensor& actual, const std::vector<double>& expected, double tolerance) {
+inline void expect_close(const Tensor& actual, const std::vector<double>& expected,
+                         double tolerance) {
   double largest = 1;
   for (const double value : expected) {
     if (std::isfinite(value)) largest = std::max(largest, std::abs(value));

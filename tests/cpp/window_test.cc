@@ -12,19 +12,22 @@ struct Geometry {
   Shape filter() const { return {window.size[0], window.size[1], window.size[2], in[4], out[4]}; }
   std::string describe() const {
     const auto dims = [](const std::array<int64_t, 3>& values) { return Dims(values); };
-    return text("{} to {}, size {}, stride {}, dilation {}, padding {}", in, out, dims(window.size), dims(window.stride), dims(window.dilation), dims(window.pad_before));
+    return text("{} to {}, size {}, stride {}, dilation {}, padding {}", in, out, dims(window.size),
+                dims(window.stride), dims(window.dilation), dims(window.pad_before));
   }
 
   // Calls visit(tap, input pixel) for the taps of an output pixel that are not over padding.
   void for_taps(int64_t pixel, FunctionRef<void(int64_t, int64_t)> visit) const {
     const auto& size = window.size;
-    const int64_t place[] = {pixel / out[3] / out[2] % out[1], pixel / out[3] % out[2], pixel % out[3]};
+    const int64_t place[] = {pixel / out[3] / out[2] % out[1], pixel / out[3] % out[2],
+                             pixel % out[3]};
     for (int64_t tap = 0; tap < size[0] * size[1] * size[2]; ++tap) {
       const int64_t offset[] = {tap / size[2] / size[1], tap / size[2] % size[1], tap % size[2]};
       int64_t source = pixel / (out[1] * out[2] * out[3]);
       bool inside = true;
       for (int i = 0; i < 3; ++i) {
-        const int64_t at = place[i] * window.stride[i] + offset[i] * window.dilation[i] - window.pad_before[i];
+        const int64_t at =
+            place[i] * window.stride[i] + offset[i] * window.dilation[i] - window.pad_before[i];
         inside = inside && at >= 0 && at < in[i + 1];
         source = source * in[i + 1] + at;
       }
@@ -53,11 +56,13 @@ Geometry random_geometry(Draws& draws, bool pooling) {
   return g;
 }
 
-Geometry square(int64_t batch, int64_t height, int64_t width, int64_t in, int64_t out, int64_t size, int64_t padding, int64_t stride = 1) {
+Geometry square(int64_t batch, int64_t height, int64_t width, int64_t in, int64_t out, int64_t size,
+                int64_t padding, int64_t stride = 1) {
   const auto outputs = [&](int64_t inputs) { return (inputs + 2 * padding - size) / stride + 1; };
-  return {{.size = {1, size, size}, .stride = {1, stride, stride}, .pad_before = {0, padding, padding}},
-          {batch, 1, height, width, in},
-          {batch, 1, outputs(height), outputs(width), out}};
+  return {
+      {.size = {1, size, size}, .stride = {1, stride, stride}, .pad_before = {0, padding, padding}},
+      {batch, 1, height, width, in},
+      {batch, 1, outputs(height), outputs(width), out}};
 }
 
 void check_convolution(const Geometry& g, const Tensor& x, const Tensor& filter, const Tensor& dy) {
@@ -83,9 +88,12 @@ void check_convolution(const Geometry& g, const Tensor& x, const Tensor& filter,
     });
   }
   const Backend& cpu = cpu_backend();
-  expect_everywhere(x.dtype(), g.out, y, [&](Tensor& out) { cpu.convolve(g.window, x, filter, out); });
-  expect_everywhere(x.dtype(), g.in, dx, [&](Tensor& out) { cpu.convolve_input_gradient(g.window, filter, dy, out); });
-  expect_everywhere(x.dtype(), g.filter(), dfilter, [&](Tensor& out) { cpu.convolve_filter_gradient(g.window, x, dy, out); });
+  expect_everywhere(x.dtype(), g.out, y,
+                    [&](Tensor& out) { cpu.convolve(g.window, x, filter, out); });
+  expect_everywhere(x.dtype(), g.in, dx,
+                    [&](Tensor& out) { cpu.convolve_input_gradient(g.window, filter, dy, out); });
+  expect_everywhere(x.dtype(), g.filter(), dfilter,
+                    [&](Tensor& out) { cpu.convolve_filter_gradient(g.window, x, dy, out); });
 }
 
 void check_convolution(Draws& draws, const Geometry& g, DType dtype) {
@@ -104,18 +112,23 @@ TEST(Convolution, MatchesLoopsOnRandomWindows) {
 
 TEST(Convolution, MatchesLoopsWhereWorkIsBlockedAndShared) {
   Draws draws(4);
-  for (const Geometry& g : {square(9, 28, 27, 1, 16, 5, 2), square(2, 19, 21, 3, 70, 7, 3, 2), square(1, 7, 7, 150, 70, 3, 1, 2),
-                            square(3, 9, 9, 40, 50, 1, 0), square(0, 5, 5, 2, 2, 3, 1), square(2, 5, 5, 0, 2, 3, 1)}) {
+  for (const Geometry& g : {square(9, 28, 27, 1, 16, 5, 2), square(2, 19, 21, 3, 70, 7, 3, 2),
+                            square(1, 7, 7, 150, 70, 3, 1, 2), square(3, 9, 9, 40, 50, 1, 0),
+                            square(0, 5, 5, 2, 2, 3, 1), square(2, 5, 5, 0, 2, 3, 1)}) {
     check_convolution(draws, g, DType::kFloat32);
   }
 }
 
 TEST(Convolution, WinogradMatchesLoops) {
   Draws draws(5);
-  for (const Geometry& g : {square(2, 14, 14, 32, 64, 5, 2), square(2, 15, 18, 19, 21, 5, 0), square(2, 11, 12, 29, 70, 3, 1),
-                            square(1, 11, 11, 140, 30, 3, 0), square(2, 8, 11, 24, 24, 3, 4), square(33, 16, 16, 14, 14, 3, 1)}) {
+  for (const Geometry& g : {square(2, 14, 14, 32, 64, 5, 2), square(2, 15, 18, 19, 21, 5, 0),
+                            square(2, 11, 12, 29, 70, 3, 1), square(2, 14, 14, 140, 30, 3, 0),
+                            square(2, 8, 11, 24, 24, 3, 4), square(33, 16, 16, 14, 14, 3, 1)}) {
     Tensor y(DType::kFloat32, g.out);
-    ASSERT_TRUE(products::try_winograd<float>(products::Direction::kForward, g.window, Tensor::zeros(y.dtype(), g.in), Tensor::zeros(y.dtype(), g.filter()), y)) << g.describe();
+    ASSERT_TRUE(products::try_winograd<float>(products::Direction::kForward, g.window,
+                                              Tensor::zeros(y.dtype(), g.in),
+                                              Tensor::zeros(y.dtype(), g.filter()), y))
+        << g.describe();
     check_convolution(draws, g, DType::kFloat32);
   }
   check_convolution(draws, square(2, 12, 11, 17, 19, 5, 2), DType::kFloat64);
@@ -149,17 +162,23 @@ void check_pooling(Draws& draws, const Geometry& g, Pooling how, DType dtype) {
   std::vector<int64_t> sources;
   for (int64_t i = 0; i < dy.size(); ++i) {
     sources.clear();
-    g.for_taps(i / channels, [&](int64_t /*tap*/, int64_t source) { sources.push_back(source * channels + i % channels); });
+    g.for_taps(i / channels, [&](int64_t /*tap*/, int64_t source) {
+      sources.push_back(source * channels + i % channels);
+    });
     if (how == Pooling::kMax) {
-      sources = {*std::max_element(sources.begin(), sources.end(), [&](int64_t a, int64_t b) { return xs[a] < xs[b]; })};
+      sources = {*std::max_element(sources.begin(), sources.end(),
+                                   [&](int64_t a, int64_t b) { return xs[a] < xs[b]; })};
     }
     for (const int64_t source : sources) {
       y[i] += xs[source] / static_cast<double>(sources.size());
       dx[source] += dy.double_at(i) / static_cast<double>(sources.size());
     }
   }
-  expect_everywhere(dtype, g.out, y, [&](Tensor& out) { cpu_backend().pool(how, g.window, x, out); });
-  expect_everywhere(dtype, g.in, dx, [&](Tensor& out) { cpu_backend().pool_gradient(how, g.window, how == Pooling::kMax ? x : Tensor(), dy, out); });
+  expect_everywhere(dtype, g.out, y,
+                    [&](Tensor& out) { cpu_backend().pool(how, g.window, x, out); });
+  expect_everywhere(dtype, g.in, dx, [&](Tensor& out) {
+    cpu_backend().pool_gradient(how, g.window, how == Pooling::kMax ? x : Tensor(), dy, out);
+  });
 }
 
 TEST(Pooling, MatchesLoops) {
@@ -178,7 +197,8 @@ TEST(Pooling, IntegerMaximaAreExact) {
   const int64_t big = (int64_t{1} << 60) + 1;
   const Window pairs = {.size = {1, 1, 2}, .stride = {1, 1, 2}};
   Tensor y(DType::kInt64, {1, 1, 1, 2, 1});
-  cpu_backend().pool(Pooling::kMax, pairs, Tensor::of_ints(y.dtype(), {1, 1, 1, 4, 1}, Dims{big - 1, big, -5, -7}), y);
+  cpu_backend().pool(Pooling::kMax, pairs,
+                     Tensor::of_ints(y.dtype(), {1, 1, 1, 4, 1}, Dims{big - 1, big, -5, -7}), y);
   EXPECT_EQ(y.to_ints(), (Dims{big, -5}));
 }
 
