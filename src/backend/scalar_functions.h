@@ -51,12 +51,12 @@ inline double log_gamma(double x) {
   return lgamma_r(x, &sign);
 }
 
-// NaN at the poles.
+// Infinity at the poles, as in TensorFlow.
 inline double digamma(double x) {
   constexpr double kPi = 3.14159265358979323846;
   double shift = 0;
   if (x <= 0) {
-    if (x == floor(x)) return std::numeric_limits<double>::quiet_NaN();
+    if (x == floor(x)) return std::numeric_limits<double>::infinity();
     shift = kPi / tan(kPi * (x - rint(x)));
     x = 1 - x;
   }

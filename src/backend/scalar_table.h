@@ -14,7 +14,7 @@
 #define FLOWSTONE_FLOATING_OPS(X)            \
   X(kNeg, -a)                                \
   X(kAbs, fabs(a))                           \
-  X(kSign, isnan(a) ? a : T((a > 0) - (a < 0))) \
+  X(kSign, T((a > 0) - (a < 0)))             \
   X(kAdd, a + b)                             \
   X(kSub, a - b)                             \
   X(kMul, a * b)                             \

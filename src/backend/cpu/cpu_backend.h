@@ -4,12 +4,21 @@
 
 namespace flowstone {
 
-// Each primitive is defined in the file of its name.
+// Each primitive is defined in the file of its name, or of its nearest relative.
 class CpuBackend final : public Backend {
  public:
   // Elementwise work and data movement.
   std::unique_ptr<CompiledMap> compile(const ScalarProgram& program) const override;
   void copy(const View& from, const View& to) const override;
+  void reduce(Combine how, const Tensor& x, const Dims& axes, Tensor& out) const override;
+  void arg_reduce(Combine how, const Tensor& x, int axis, Tensor& out) const override;
+  void scan(Combine how, const Tensor& x, int axis, bool exclusive, bool reverse,
+            Tensor& out) const override;
+  void gather(const Tensor& x, int axis, const Tensor& indices, Tensor& out) const override;
+  void scatter(Combine how, const Tensor& indices, const Tensor& updates,
+               Tensor& target) const override;
+  void softmax(const Tensor& x, bool logarithm, Tensor& out) const override;
+  void random(Distribution distribution, RandomStream stream, Tensor& out) const override;
 
   // Products and windows.
   void matmul(const Tensor& a, bool transpose_a, const Tensor& b, bool transpose_b,

@@ -32,13 +32,7 @@ std::vector<bool> needed_steps(const ScalarProgram& program) {
 
 MapKernel kernel_of(const ScalarProgram& program, const Step& step) {
   const DType dtype = program.steps[step.args[step.op == ScalarOp::kSelect ? 2 : 0]].dtype;
-  MapKernel kernel = vector_kernel(step.op, dtype, step.dtype);
-  if (kernel.run == nullptr) kernel = scalar_kernel(step.op, dtype, step.dtype);
-  if (kernel.run == nullptr) {
-    fail(Code::kUnimplemented, "a step from {} to {} has no kernel in: {}", dtype, step.dtype,
-         program.to_string());
-  }
-  return kernel;
+  return map_kernel(step.op, dtype, step.dtype);
 }
 
 void assign_registers(MapCode& code) {
@@ -71,6 +65,14 @@ void assign_registers(MapCode& code) {
 }
 
 }  // namespace
+
+MapKernel map_kernel(ScalarOp op, DType dtype, DType result) {
+  MapKernel kernel = vector_kernel(op, dtype, result);
+  if (kernel.run == nullptr) kernel = scalar_kernel(op, dtype, result);
+  if (kernel.run == nullptr)
+    fail(Code::kUnimplemented, "this arithmetic is not supported for {}", dtype);
+  return kernel;
+}
 
 MapCode::MapCode(const ScalarProgram& program) {
   const std::vector<bool> needed = needed_steps(program);

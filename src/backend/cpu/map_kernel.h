@@ -34,6 +34,8 @@ struct MapKernel {
 // `dtype` is that of the last operand. Without such a kernel, `run` is null.
 MapKernel vector_kernel(ScalarOp op, DType dtype, DType result);
 MapKernel scalar_kernel(ScalarOp op, DType dtype, DType result);
+// The faster of the two. Throws Unimplemented if there is neither.
+MapKernel map_kernel(ScalarOp op, DType dtype, DType result);
 // Copies operand a, whose elements have 1, 2, 4 or 8 bytes.
 MapKernel copy_kernel(std::size_t element_size);
 

@@ -98,8 +98,7 @@ HWY_INLINE V power(D d, V x, V y) {
 
 template <class D, class V>
 HWY_INLINE V sign(D d, V x) {
-  const V unit = hn::IfThenZeroElse(hn::Eq(x, hn::Zero(d)), hn::CopySignToAbs(hn::Set(d, 1), x));
-  return hn::IfThenElse(hn::Eq(x, x), unit, x);
+  return hn::IfThenElseZero(hn::Gt(hn::Abs(x), hn::Zero(d)), hn::CopySignToAbs(hn::Set(d, 1), x));
 }
 
 FLOWSTONE_FUNCTION(Neg, hn::Neg(x))

@@ -1,0 +1,200 @@
+// Random ops. With the same seeds they draw what TensorFlow 1.14 draws, run after run.
+
+#include <algorithm>
+#include <atomic>
+#include <limits>
+#include <numeric>
+#include <random>
+
+#include "backend/philox.h"
+#include "ops/common.h"
+
+namespace flowstone {
+namespace {
+
+// A node's place in its stream, for one session.
+class Generator : public Resource {
+ public:
+  explicit Generator(const Node* node) {
+    start_.key = node->attr("seed").as_int();
+    start_.counter_high = node->attr("seed2").as_int();
+    if (start_.key == 0 && start_.counter_high == 0) {
+      std::random_device entropy;
+      start_.key = std::uint64_t{entropy()} << 32 | entropy();
+      start_.counter_high = std::uint64_t{entropy()} << 32 | entropy();
+    }
+  }
+
+  // The start of `blocks` blocks that nobody else is given.
+  RandomStream reserve(std::uint64_t blocks) {
+    return philox::advanced(start_, used_.fetch_add(blocks, std::memory_order_relaxed));
+  }
+
+ private:
+  RandomStream start_;
+  std::atomic<std::uint64_t> used_ = 0;
+};
+
+RandomStream reserve(KernelContext& k, std::uint64_t blocks) {
+  return k.state<Generator>(&k.node()).reserve(blocks);
+}
+
+void draw(KernelContext& k, Distribution distribution, Tensor& out) {
+  k.backend().random(distribution, reserve(k, out.size() * philox::kBlocksPerElement), out);
+}
+
+void given_shape(ShapeContext& c) {
+  c.with_rank(0, 1);
+  c.set_output(0, c.as_shape(0));
+}
+
+template <Distribution kDistribution>
+void sample(KernelContext& k) {
+  draw(k, kDistribution, k.allocate());
+}
+
+void uniform_int_shape(ShapeContext& c) {
+  c.with_rank(1, 0);
+  c.with_rank(2, 0);
+  given_shape(c);
+}
+
+// The remainder of `bits` by `range`, both read as unsigned, from signed arithmetic.
+Expr unsigned_remainder(Expr bits, Expr range) {
+  if (bits.dtype() == DType::kInt32) {
+    const auto unsign = [](Expr x) { return cast(x, DType::kUInt32); };
+    return cast(apply(ScalarOp::kMod, unsign(bits), unsign(range)), DType::kInt32);
+  }
+  const Expr top_bit = bits.like(-0x1p63);
+  const auto reduced_once = [&](Expr x) {
+    return select(x + top_bit < range + top_bit, x, x - range);
+  };
+  // Below 2^63, take the remainder of half the bits and double it. From there on, one step is
+  // enough.
+  const Expr odd = bits & bits.like(1);
+  const Expr half = (bits - odd) / 2 & ~top_bit;
+  return reduced_once(select(range < 0, bits, apply(ScalarOp::kMod, half, range) * 2 + odd));
+}
+
+void uniform_int(KernelContext& k) {
+  Tensor& out = k.allocate();
+  if (out.size() == 0) return;
+  const int64_t low = k.input(1).int_at(0);
+  const int64_t high = k.input(2).int_at(0);
+  require(low < high, "Need minval < maxval, got {} >= {}", low, high);
+  draw(k, Distribution::kBits, out);
+  k.map_into(
+      {&out},
+      [](Expr bits, Expr least, Expr limit) {
+        return least + unsigned_remainder(bits, limit - least);
+      },
+      out, k.input(1), k.input(2));
+}
+
+void shuffle(KernelContext& k) {
+  const Tensor& x = k.input(0);
+  if (x.size() <= 1 || x.dim(0) <= 1) return k.set_output(0, x);
+  const int64_t rows = x.dim(0);
+  Tensor words(DType::kInt32, {rows - 1});
+  k.backend().random(Distribution::kBits, reserve(k, (words.size() + 3) / 4), words);
+  Tensor order(DType::kInt64, {rows});
+  const std::span<int64_t> places = order.elements<int64_t>();
+  std::iota(places.begin(), places.end(), 0);
+  for (int64_t i = 0; i < rows - 1; ++i) {
+    std::swap(places[i], places[i + words.data<std::uint32_t>()[i] % (rows - i)]);
+  }
+  k.backend().gather(x, 0, order, k.allocate());
+}
+
+void multinomial_shape(ShapeContext& c) {
+  c.with_rank(1, 0);
+  const std::optional<int64_t> samples = c.integer(1);
+  require(samples.value_or(0) >= 0, "num_samples must not be negative, got {}",
+          samples.value_or(0));
+  c.set_output(0, {c.with_rank(0, 2)[0], samples.value_or(kUnknown)});
+}
+
+// Running sums of each row's unnormalised probabilities. Logits that are not finite count for
+// nothing.
+Tensor cumulative_weights(KernelContext& k, const Tensor& logits) {
+  Tensor weights = k.map(
+      [](Expr logit) {
+        constexpr double kInfinity = std::numeric_limits<double>::infinity();
+        const Expr x = cast(logit, DType::kFloat64);
+        return select(x < kInfinity, x, x.like(-kInfinity));
+      },
+      logits);
+  k.map_into(
+      {&weights}, [](Expr x, Expr greatest) { return exp(x - greatest); }, weights,
+      k.reduced(Combine::kMax, weights, {1}));
+  Tensor sums(DType::kFloat64, logits.shape());
+  k.backend().scan(Combine::kSum, weights, 1, false, false, sums);
+  return sums;
+}
+
+void multinomial(KernelContext& k) {
+  const int64_t classes = k.input(0).dim(1);
+  require(classes > 0, "num_classes should be positive, got {}", classes);
+  Tensor chosen(DType::kInt64, k.output_shape());
+  if (chosen.size() > 0) {
+    const int64_t rows = chosen.dim(0);
+    const int64_t samples = chosen.dim(1);
+    const int64_t reserved =
+        rows * ((samples + 3) / 4 * 4) * (k.input(0).dtype() == DType::kFloat64 ? 2 : 1);
+    Tensor fractions(DType::kFloat64, chosen.shape());
+    k.backend().random(Distribution::kUniform, reserve(k, reserved * philox::kBlocksPerElement),
+                       fractions);
+    const Tensor cumulative = cumulative_weights(k, k.input(0));
+    for (int64_t row = 0; row < rows; ++row) {
+      const double* sums = cumulative.data<double>() + row * classes;
+      const double total = sums[classes - 1];
+      require(total > 0, "row {} of the logits has no finite value", row);
+      for (int64_t i = row * samples; i < (row + 1) * samples; ++i) {
+        chosen.data<int64_t>()[i] =
+            std::upper_bound(sums, sums + classes - 1, fractions.data<double>()[i] * total) - sums;
+      }
+    }
+  }
+  k.set_output(0, k.cast(chosen, k.output_dtype()));
+}
+
+const OpDef kOps[] = {
+    {.signature = "RandomUniform(shape: T) -> (output: dtype); seed: int = 0; seed2: int = 0; "
+                  "dtype: floating; T: index",
+     .shape = given_shape,
+     .gradient = no_gradient,
+     .kernel = sample<Distribution::kUniform>,
+     .effect = Effect::kStateful},
+    {.signature = "RandomStandardNormal(shape: T) -> (output: dtype); seed: int = 0; seed2: int = "
+                  "0; dtype: floating; T: index",
+     .shape = given_shape,
+     .gradient = no_gradient,
+     .kernel = sample<Distribution::kNormal>,
+     .effect = Effect::kStateful},
+    {.signature = "TruncatedNormal(shape: T) -> (output: dtype); seed: int = 0; seed2: int = 0; "
+                  "dtype: floating; T: index",
+     .shape = given_shape,
+     .gradient = no_gradient,
+     .kernel = sample<Distribution::kTruncatedNormal>,
+     .effect = Effect::kStateful},
+    {.signature = "RandomUniformInt(shape: T, minval: Tout, maxval: Tout) -> (output: Tout); seed: "
+                  "int = 0; seed2: int = 0; Tout: index; T: index",
+     .shape = uniform_int_shape,
+     .gradient = no_gradient,
+     .kernel = uniform_int,
+     .effect = Effect::kStateful},
+    {.signature = "RandomShuffle(value: T) -> (output: T); seed: int = 0; seed2: int = 0; T: type",
+     .shape = shape_of_input,
+     .kernel = shuffle,
+     .effect = Effect::kStateful},
+    {.signature = "Multinomial(logits: T, num_samples: int32) -> (output: output_dtype); seed: int "
+                  "= 0; seed2: int = 0; T: real; output_dtype: index = int64",
+     .shape = multinomial_shape,
+     .gradient = no_gradient,
+     .kernel = multinomial,
+     .effect = Effect::kStateful},
+};
+const OpRegistration kRegistration(kOps);
+
+}  // namespace
+}  // namespace flowstone
