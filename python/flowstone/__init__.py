@@ -46,6 +46,7 @@ __getattr__, __dir__ = _lazy_namespace(
         "flowstone._ops.slicing",
         # Variables.
         # Random numbers.
+        "flowstone._ops.random",
         # Rarer arithmetic.
         "flowstone._ops.segments",
         "flowstone._ops.special",
@@ -60,6 +61,7 @@ __getattr__, __dir__ = _lazy_namespace(
         "dtypes",
         "errors",
         "nest",
+        "random",
         "nn",
         "summary",
     ],

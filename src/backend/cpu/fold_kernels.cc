@@ -1,7 +1,5 @@
 #include "backend/cpu/fold_kernels.h"
 
-#include <algorithm>
-
 #include "backend/cpu/combine.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -106,7 +104,7 @@ struct Folds {
     T* out = static_cast<T*>(result);
     int64_t filled = 0;
     for (; filled + kLanes <= width; filled += kLanes) Wide::store(Wide::identity(), out + filled);
-    std::fill(out + filled, out + width, C::identity());
+    for (; filled < width; ++filled) out[filled] = C::identity();
     for (; rows >= 4; rows -= 4, x += 4 * stride) {
       const int64_t done = add_rows<Wide, 4>(x, stride, 0, width, out);
       if constexpr (kLanes > 1) add_rows<Single<C>, 4>(x, stride, done, width, out);
