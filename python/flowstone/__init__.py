@@ -45,6 +45,12 @@ __getattr__, __dir__ = _lazy_namespace(
         "flowstone._ops.gather",
         "flowstone._ops.slicing",
         # Variables.
+        "flowstone._variables.variable",
+        "flowstone._variables.lists",
+        "flowstone._variables.scope",
+        "flowstone._variables.get_variable",
+        "flowstone._variables.initializers",
+        "flowstone._variables.assign",
         # Random numbers.
         "flowstone._ops.random",
         # Rarer arithmetic.
@@ -64,6 +70,8 @@ __getattr__, __dir__ = _lazy_namespace(
         "random",
         "nn",
         "summary",
+        "train",
+        "initializers",
     ],
     unlisted=_v0.ROOT,
 )

@@ -1,0 +1,16 @@
+"""`tf.train`."""
+
+from flowstone import _v0
+from flowstone._namespace import lazy_namespace as _lazy_namespace
+
+__getattr__, __dir__ = _lazy_namespace(
+    __name__,
+    parts=[
+        "flowstone.train._optimizers",
+        "flowstone.train._optimizer",
+        "flowstone.train._global_step",
+        "flowstone.train._decay",
+        "flowstone.train._moving_average",
+    ],
+    unlisted=_v0.TRAIN,
+)
