@@ -1,0 +1,246 @@
+// Session.run. A repeated call does no work in Python.
+
+#include "runtime/session.h"
+
+#include <nanobind/stl/string.h>
+
+#include "common.h"
+
+namespace flowstone::python {
+namespace {
+
+using namespace nb::literals;
+
+constexpr int kDeepestNesting = 500;
+
+void check_signals() {
+  PyGILState_STATE state = {};
+  take_gil([&] { state = PyGILState_Ensure(); });
+  const std::exception_ptr raised =
+      PyErr_CheckSignals() < 0 ? std::make_exception_ptr(nb::python_error()) : nullptr;
+  PyGILState_Release(state);
+  if (raised) std::rethrow_exception(raised);
+}
+
+std::string python_shape(const Shape& shape) {
+  std::string dims = shape.to_string();
+  if (!shape.has_rank()) return dims;
+  dims = dims.substr(1, dims.size() - 2);
+  for (std::size_t at = dims.find(','); at != std::string::npos; at = dims.find(',', at + 1))
+    dims.insert(at + 1, " ");
+  return "(" + dims + (shape.rank() == 1 ? ",)" : ")");
+}
+
+// The arguments and results of one run. The vectors keep their memory from call to call.
+struct Call {
+  Request request;
+  std::vector<Tensor> feeds;
+  std::vector<nb::object> holders;
+  std::vector<Tensor> results;
+};
+
+class SessionHandle {
+ public:
+  SessionHandle(const GraphHandle& graph, nb::object resolve, nb::object operation,
+                const SessionOptions& options)
+      : graph_(graph),
+        session_(graph.graph, options),
+        resolve_(std::move(resolve)),
+        operation_(std::move(operation)) {}
+
+  nb::object run(nb::handle fetches, nb::handle feed_dict, int64_t timeout_ms) {
+    Call call = std::move(spare_);
+    if (!gather(fetches, feed_dict, call)) return nb::not_implemented();
+    call.results.resize(call.request.fetches.size());
+    without_gil([&] {
+      session_.run(call.request, call.feeds, call.results, {timeout_ms, check_signals});
+    });
+    std::span<Tensor> results = call.results;
+    nb::object nested = nest(fetches, results);
+    call.request = {};
+    call.feeds.clear();
+    call.holders.clear();
+    call.results.clear();
+    spare_ = std::move(call);
+    return nested;
+  }
+
+  std::string explain(nb::handle fetches, nb::handle feed_dict) {
+    Call call;
+    if (!gather(fetches, feed_dict, call))
+      throw TypeError("explain takes plain tensors and operations");
+    std::string listing;
+    without_gil([&] { listing = session_.explain(call.request, call.feeds); });
+    return listing;
+  }
+
+  void close() {
+    without_gil([&] { session_.close(); });
+    fetch_keys_.clear();
+    feed_keys_.clear();
+  }
+
+  static int traverse(PyObject* object, visitproc visit, void* arg) {
+    Py_VISIT(Py_TYPE(object));
+    if (!nb::inst_ready(object)) return 0;
+    const auto* self = nb::inst_ptr<SessionHandle>(object);
+    for (const nb::object* held : std::initializer_list<const nb::object*>{
+             &self->resolve_, &self->operation_, &self->fetch_keys_, &self->feed_keys_}) {
+      Py_VISIT(held->ptr());
+    }
+    return 0;
+  }
+
+ private:
+  void without_gil(FunctionRef<void()> work) {
+    std::exception_ptr raised;
+    PyThreadState* thread = PyEval_SaveThread();
+    try {
+      work();
+    } catch (...) {
+      raised = std::current_exception();
+    }
+    take_gil([&] { PyEval_RestoreThread(thread); });
+    if (!raised) return;
+    try {
+      std::rethrow_exception(raised);
+    } catch (const Error& error) {
+      raise_op_error(error, error.node() < 0 ? nb::none() : operation_(error.node()));
+    }
+  }
+
+  // A fetch or feed key as an output, or nothing if Python must take it apart first.
+  Output look_up(nb::handle key, bool is_feed) {
+    nb::dict& known = is_feed ? feed_keys_ : fetch_keys_;
+    if (Py_TYPE(key.ptr())->tp_hash == PyObject_HashNotImplemented || PyTuple_Check(key.ptr()))
+      return {};
+    PyObject* code = PyDict_GetItemWithError(known.ptr(), key.ptr());
+    if (code != nullptr) {
+      const int64_t packed = PyLong_AsLongLong(code);
+      return {&graph_.node(packed >> 32), static_cast<int32_t>(packed)};
+    }
+    if (PyErr_Occurred() != nullptr) throw nb::python_error();
+    const nb::object endpoint = resolve_(key, is_feed);
+    if (endpoint.is_none()) return {};
+    const bool is_target = !is_feed && nb::cast<int>(endpoint[1]) == Request::kTarget;
+    const Output output = is_target
+                              ? Output{&graph_.node(nb::cast<int>(endpoint[0])), Request::kTarget}
+                              : graph_.output(endpoint);
+    known[key] = int64_t{output.node->id} << 32 | static_cast<std::uint32_t>(output.index);
+    return output;
+  }
+
+  bool flatten(nb::handle fetches, Request& request, int depth) {
+    if (depth > kDeepestNesting)
+      throw nb::value_error("the fetches nest too deeply, or contain themselves");
+    PyObject* raw = fetches.ptr();
+    if (PyList_CheckExact(raw) || PyTuple_CheckExact(raw)) {
+      for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(raw); ++i) {
+        if (!flatten(nb::borrow(PySequence_Fast_GET_ITEM(raw, i)), request, depth + 1))
+          return false;
+      }
+      return true;
+    }
+    if (PyDict_CheckExact(raw))
+      return flatten(nb::borrow<nb::dict>(raw).values(), request, depth + 1);
+    request.fetches.push_back(look_up(fetches, false));
+    return static_cast<bool>(request.fetches.back());
+  }
+
+  // Takes results from the front of `results`.
+  static nb::object nest(nb::handle fetches, std::span<Tensor>& results) {
+    PyObject* raw = fetches.ptr();
+    if (PyList_CheckExact(raw) || PyTuple_CheckExact(raw)) {
+      nb::list items;
+      for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(raw); ++i)
+        items.append(nest(PySequence_Fast_GET_ITEM(raw, i), results));
+      return PyTuple_CheckExact(raw) ? nb::object(nb::tuple(items)) : nb::object(items);
+    }
+    if (PyDict_CheckExact(raw)) {
+      nb::dict items;
+      for (const auto [key, value] : nb::borrow<nb::dict>(raw)) items[key] = nest(value, results);
+      return items;
+    }
+    if (results.empty()) throw std::runtime_error("the fetches changed during the run");
+    Tensor result = std::move(results.front());
+    results = results.subspan(1);
+    return result ? to_array_or_scalar(std::move(result)) : nb::none();
+  }
+
+  static Tensor convert_feed(Output fed, nb::handle value, nb::object& holder) {
+    try {
+      return borrow_tensor(value, fed.dtype(), holder);
+    } catch (nb::python_error& error) {
+      const bool is_symbolic = nb::hasattr(value, "graph");
+      const bool is_type_error =
+          is_symbolic || error.matches(PyExc_TypeError) || error.matches(PyExc_OverflowError);
+      if (!is_type_error && !error.matches(PyExc_ValueError)) throw;
+      const std::string reason =
+          is_symbolic ? "The value of a feed cannot be a tf.Tensor object; run it first"
+                      : nb::str(error.value()).c_str();
+      const std::string message =
+          text("Cannot feed this value to '{}' as {}: {}", fed.name(), fed.dtype(), reason);
+      nb::raise_from(error, is_type_error ? PyExc_TypeError : PyExc_ValueError, "%s",
+                     message.c_str());
+    }
+  }
+
+  bool gather(nb::handle fetches, nb::handle feed_dict, Call& call) {
+    if (session_.is_closed()) throw std::runtime_error("Attempted to use a closed Session.");
+    if (!flatten(fetches, call.request, 0)) return false;
+    if (feed_dict.is_none()) return true;
+    if (!PyDict_Check(feed_dict.ptr())) return false;
+    PyObject* key = nullptr;
+    PyObject* value = nullptr;
+    for (Py_ssize_t position = 0; PyDict_Next(feed_dict.ptr(), &position, &key, &value) != 0;) {
+      const nb::object held = nb::borrow(value);
+      const Output fed = look_up(nb::borrow(key), true);
+      if (!fed) return false;
+      call.request.feeds.push_back(fed);
+      const Tensor& tensor =
+          call.feeds.emplace_back(convert_feed(fed, held, call.holders.emplace_back()));
+      if (fed.shape().covers(tensor.shape())) continue;
+      throw nb::value_error(
+          text("Cannot feed value of shape {} for Tensor '{}', which has shape '{}'\n  in {}",
+               python_shape(tensor.shape()), fed.name(), python_shape(fed.shape()),
+               fed.node->describe())
+              .c_str());
+    }
+    return true;
+  }
+
+  GraphHandle graph_;
+  Session session_;
+  nb::object resolve_;
+  nb::object operation_;
+  nb::dict fetch_keys_;
+  nb::dict feed_keys_;
+  Call spare_;
+};
+
+PyType_Slot session_slots[] = {{Py_tp_traverse, reinterpret_cast<void*>(SessionHandle::traverse)},
+                               {0, nullptr}};
+
+}  // namespace
+
+void bind_session(nb::module_& module) {
+  nb::class_<SessionHandle>(module, "Session", nb::type_slots(session_slots))
+      .def(
+          "__init__",
+          [](SessionHandle* self, const GraphHandle& graph, nb::object resolve,
+             nb::object operation, int threads, int cpu_devices, bool allow_soft_placement,
+             bool log_device_placement, int64_t timeout_ms, bool optimize) {
+            const PlanOptions plans{
+                {cpu_devices, allow_soft_placement}, log_device_placement, optimize};
+            new (self) SessionHandle(graph, std::move(resolve), std::move(operation),
+                                     {plans, threads, timeout_ms});
+          },
+          "graph"_a, "resolve"_a, "operation"_a, nb::kw_only(), "threads"_a = 0,
+          "cpu_devices"_a = 1, "allow_soft_placement"_a = false, "log_device_placement"_a = false,
+          "timeout_ms"_a = 0, "optimize"_a = true)
+      .def("run", &SessionHandle::run, "fetches"_a.none(), "feed_dict"_a.none(), "timeout_ms"_a = 0)
+      .def("explain", &SessionHandle::explain, "fetches"_a, "feed_dict"_a.none())
+      .def("close", &SessionHandle::close);
+}
+
+}  // namespace flowstone::python

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <span>
+
+#include "plan/subgraph.h"
+
+namespace flowstone {
+
+// The passes that follow those of subgraph.h, in the order in which they run.
+Plan lower(const Subgraph& subgraph, const Request& request, std::span<const Shape> feed_shapes,
+           const ReshapedVariables& reshaped, bool optimize);
+void remove_unused(Plan& plan);
+void fuse_maps(Plan& plan);
+// Also links the jumps, so nothing may move afterwards.
+void assign_lifetimes(Plan& plan);
+
+}  // namespace flowstone

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <array>
+#include <string>
+#include <unordered_set>
+#include <vector>
+
+#include "graph/node.h"
+
+namespace flowstone {
+
+// What one call of Session::run asks for.
+struct Request {
+  static constexpr int kTarget = -1;  // as a fetch's index: run the node and fetch nothing
+
+  SmallVector<Output, 8> feeds;
+  SmallVector<Output, 8> fetches;
+
+  bool operator==(const Request&) const = default;
+};
+
+// Positions in a plan's slots, flags or variables.
+using Ids = SmallVector<int, 4>;
+inline constexpr int kNone = -1;
+inline constexpr int kAlways = 0;  // the flag that is always set
+
+// Holds one tensor during a run. One instruction writes it, or it is fed or constant.
+struct Slot {
+  TensorInfo info;
+  int variable = kNone;  // whose value it is, if it was read from one
+};
+
+// One node within a fused map.
+struct MapCall {
+  const Node* node = nullptr;
+  Ids inputs;
+  int output = kNone;
+};
+
+struct Instruction {
+  enum class Kind {
+    kKernel,     // runs the node's kernel
+    kMap,        // evaluates `calls` in one pass over the elements
+    kRead,       // takes the value of variables[0], without copying it
+    kCopy,       // passes a value out of a loop
+    kBranch,     // sets flags[0] if the input is false, flags[1] if it is true
+    kBoth,       // sets flags[2] if flags[0] and flags[1] are set
+    kMerge,      // passes on the first input i with flags[i] set; sets the last flag if any is
+    kLoopBegin,  // gives the loop's variables their first values, or skips to `jump`
+    kRepeat,     // gives them their next values and goes back to `jump`
+    kLoopEnd,    // does nothing but release what the loop needed
+  };
+
+  Kind kind = Kind::kKernel;
+  const Node* node = nullptr;
+  int guard = kAlways;  // the instruction runs only while this flag is set
+  int frame = 0;        // the loop it is in; 0 is none
+  Ids inputs;           // kNone where a kernel writes to a variable
+  Ids outputs;
+  Ids flags;
+  Ids variables;  // for a kernel that writes: one for each input, kNone for values
+  std::vector<MapCall> calls;
+  int jump = kNone;
+  bool is_required = false;  // whether or not anything uses its outputs
+  Ids releases;              // slots that nothing later needs
+};
+
+// A fixed-order program for one request. It never changes once built.
+struct Plan {
+  struct Fetch {
+    int slot = kNone;  // kNone for a target
+    int guard = kAlways;
+    std::string if_untaken;  // the error when the guard is not set
+  };
+
+  struct Variable {
+    const Node* node = nullptr;
+    Shape shape;  // what the plan assumes
+  };
+
+  std::vector<Slot> slots;
+  int num_flags = 1;
+  std::vector<Variable> variables;
+  std::vector<Instruction> instructions;
+  std::vector<int> feeds;
+  std::vector<Fetch> fetches;
+
+  std::string to_string() const;
+};
+
+// Variables that some plan gives another shape than the declared one.
+using ReshapedVariables = std::unordered_set<const Node*>;
+
+}  // namespace flowstone

@@ -1,0 +1,40 @@
+#include "plan/planner.h"
+
+#include <cstdio>
+
+#include "graph/op.h"
+#include "plan/passes.h"
+
+namespace flowstone {
+
+Plan Planner::plan(const Request& request, std::span<const Shape> feed_shapes) {
+  const auto lock = graph_.lock_for_planning();
+  Subgraph subgraph = prune(request);
+  for (const Unit& unit : subgraph.units) {
+    const Node& node = *unit.node;
+    const bool is_logged = options_.log_device_placement && logged_.insert(&node).second;
+    if (node.device.empty() && !is_logged) continue;
+    const std::string device = place(node, options_.devices);
+    if (is_logged) fmt::print("{}: ({}): {}\n", node.name, node.type(), device);
+  }
+  if (options_.log_device_placement) std::fflush(stdout);
+
+  assign_frames(subgraph, request);
+  resolve_variables(subgraph);
+  for (const Unit& unit : subgraph.units) {
+    const Attr* validates = find_attr(unit.node->attrs, "validate_shape");
+    if (unit.node->op->writes() && validates != nullptr && !validates->as_bool()) {
+      reshaped_.insert(subgraph.variables[unit.writes[0]]);
+    }
+  }
+  schedule(subgraph);
+  assign_versions(subgraph);
+
+  Plan plan = lower(subgraph, request, feed_shapes, reshaped_, options_.optimize);
+  remove_unused(plan);
+  if (options_.optimize) fuse_maps(plan);
+  assign_lifetimes(plan);
+  return plan;
+}
+
+}  // namespace flowstone

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "graph/kernel_context.h"
+#include "plan/plan.h"
+#include "runtime/run_control.h"
+#include "runtime/variable.h"
+
+namespace flowstone {
+
+class Executor;
+
+// A plan bound to one session's variables, with its maps compiled. Threads may run it at once.
+class Executable {
+ public:
+  Executable(Plan plan, std::vector<std::shared_ptr<Variable>> variables, const Backend& backend,
+             StateStore& store);
+  Executable(const Executable&) = delete;
+  Executable& operator=(const Executable&) = delete;
+  ~Executable();
+
+  const Plan& plan() const { return plan_; }
+
+  // One result for each fetch; that of a target stays empty.
+  void run(std::span<Tensor> feeds, std::span<Tensor> results, RunControl& control);
+
+ private:
+  friend class Executor;
+
+  Plan plan_;
+  std::vector<std::shared_ptr<Variable>> variables_;
+  const Backend& backend_;
+  StateStore& store_;
+  std::vector<std::unique_ptr<CompiledMap>> maps_;  // by instruction
+
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Executor>> idle_;
+};
+
+}  // namespace flowstone

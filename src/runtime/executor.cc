@@ -1,0 +1,255 @@
+#include "runtime/executor.h"
+
+#include <algorithm>
+
+#include "graph/op.h"
+
+namespace flowstone {
+namespace {
+
+using Kind = Instruction::Kind;
+
+class Locks {
+ public:
+  explicit Locks(std::span<Variable* const> variables) : variables_(variables) {
+    for (Variable* variable : variables_) variable->mutex.lock();
+  }
+  Locks(const Locks&) = delete;
+  Locks& operator=(const Locks&) = delete;
+  ~Locks() {
+    for (Variable* variable : variables_) variable->mutex.unlock();
+  }
+
+ private:
+  std::span<Variable* const> variables_;
+};
+
+}  // namespace
+
+Executor::Executor(const Executable& executable)
+    : executable_(executable),
+      plan_(executable.plan_),
+      slots_(plan_.slots.size()),
+      flags_(plan_.num_flags),
+      states_(plan_.instructions.size()) {
+  flags_[kAlways] = 1;
+  for (std::size_t slot = 0; slot < slots_.size(); ++slot) {
+    if (const Tensor* constant = plan_.slots[slot].info.constant()) slots_[slot] = *constant;
+  }
+  for (std::size_t at = 0; at < states_.size(); ++at) {
+    const Instruction& instruction = plan_.instructions[at];
+    State& state = states_[at];
+    if (instruction.kind != Kind::kKernel && instruction.kind != Kind::kMap) continue;
+    for (std::size_t i = 0; i < instruction.inputs.size(); ++i) {
+      const int slot = instruction.inputs[i];
+      if (slot == kNone)
+        state.locks.push_back(executable.variables_[instruction.variables[i]].get());
+      state.inputs.push_back(slot == kNone ? &state.locks.back()->value : &slots_[slot]);
+      if (instruction.kind == Kind::kMap &&
+          std::count(instruction.releases.begin(), instruction.releases.end(), slot) > 0) {
+        state.dying.push_back(&slots_[slot]);
+      }
+    }
+    for (int slot : instruction.outputs) state.outputs.push_back(&slots_[slot]);
+    // One order for all threads rules out deadlock.
+    std::sort(state.locks.begin(), state.locks.end());
+    state.locks.resize(std::unique(state.locks.begin(), state.locks.end()) - state.locks.begin());
+  }
+}
+
+void Executor::run(std::span<Tensor> feeds, std::span<Tensor> results, RunControl& control) {
+  for (std::size_t i = 0; i < feeds.size(); ++i) slots_[plan_.feeds[i]] = std::move(feeds[i]);
+  execute(control);
+  collect(results);
+  for (int slot : plan_.feeds) slots_[slot].reset();
+}
+
+void Executor::execute(RunControl& control) {
+  const int end = static_cast<int>(plan_.instructions.size());
+  int at = 0;
+  try {
+    while (at < end) {
+      const Instruction& instruction = plan_.instructions[at];
+      int next = at + 1;
+      if (flags_[instruction.guard] == 0) {
+        if (instruction.kind == Kind::kBranch)
+          flags_[instruction.flags[0]] = flags_[instruction.flags[1]] = 0;
+        if (instruction.kind == Kind::kLoopBegin) next = instruction.jump;
+        release(instruction);
+        at = next;
+        continue;
+      }
+      switch (instruction.kind) {
+        case Kind::kKernel:
+          if (control.has_deadline()) control.check_deadline();
+          if (instruction.variables.empty()) {
+            run_kernel(instruction, states_[at]);
+          } else {
+            run_writer(instruction, states_[at]);
+          }
+          break;
+        case Kind::kMap:
+          run_map(instruction, states_[at], *executable_.maps_[at]);
+          break;
+        case Kind::kRead:
+          read_variable(instruction);
+          break;
+        case Kind::kCopy:
+          slots_[instruction.outputs[0]] = value_in(instruction.inputs[0]);
+          break;
+        case Kind::kBranch:
+          branch(instruction);
+          break;
+        case Kind::kBoth:
+          flags_[instruction.flags[2]] =
+              static_cast<char>(flags_[instruction.flags[0]] & flags_[instruction.flags[1]]);
+          break;
+        case Kind::kMerge:
+          merge(instruction);
+          break;
+        case Kind::kRepeat:
+          control.check_all();
+          next = instruction.jump;
+          [[fallthrough]];
+        case Kind::kLoopBegin:
+          pass_values(instruction);
+          at = next;
+          continue;
+        case Kind::kLoopEnd:
+          break;
+      }
+      release(instruction);
+      at = next;
+    }
+  } catch (Error& error) {
+    const Instruction& instruction = plan_.instructions[at];
+    if (instruction.calls.size() > 1 && error.node() < 0) blame_within(instruction, error);
+    error.blame(instruction.node->id, "in " + instruction.node->describe());
+    throw;
+  }
+}
+
+void Executor::release(const Instruction& instruction) {
+  for (int slot : instruction.releases) slots_[slot].reset();
+}
+
+const Tensor& Executor::value_in(int slot) const {
+  if (!slots_[slot]) fail_on_empty(plan_, slot);
+  return slots_[slot];
+}
+
+void Executor::run_kernel(const Instruction& instruction, State& state) {
+  if (!state.preparation.holds_for(state.inputs))
+    state.preparation.make(plan_, instruction, state.inputs);
+  KernelContext context(*instruction.node, executable_.backend_, state.inputs,
+                        state.preparation.outputs(), state.outputs, state.cache,
+                        &executable_.store_);
+  instruction.node->op->kernel(context);
+}
+
+void Executor::run_writer(const Instruction& instruction, State& state) {
+  const Locks locks(state.locks);
+  run_kernel(instruction, state);
+  if (!state.outputs.empty() && instruction.node->outputs[0].is_ref)
+    *state.outputs[0] = *state.inputs[0];
+}
+
+void Executor::run_map(const Instruction& instruction, State& state, const CompiledMap& map) {
+  if (!state.preparation.holds_for(state.inputs))
+    state.preparation.make(plan_, instruction, state.inputs);
+  const Shape& shape = state.preparation.outputs()[0].shape;
+  for (std::size_t i = 0; i < state.outputs.size(); ++i) {
+    const DType dtype = plan_.slots[instruction.outputs[i]].info.dtype;
+    auto* const reusable =
+        std::find_if(state.dying.begin(), state.dying.end(), [&](const Tensor* input) {
+          return input->dtype() == dtype && input->is_exclusive() && input->shape() == shape;
+        });
+    *state.outputs[i] = reusable != state.dying.end() ? **reusable : Tensor(dtype, shape);
+  }
+  map.run({state.inputs.data(), state.inputs.size()}, state.outputs);
+}
+
+// A fused map does not know which of its nodes failed, but only a few kinds can.
+void Executor::blame_within(const Instruction& map, Error& error) {
+  const std::string_view message = error.what();
+  for (const MapCall& call : map.calls) {
+    const std::string& type = call.node->type();
+    const auto lacks_value = [&](int slot) {
+      return plan_.slots[slot].variable != kNone && !slots_[slot];
+    };
+    const bool divides = type.ends_with("Div") || type.ends_with("Mod") || type == "Reciprocal";
+    const bool is_suspect =
+        error.code() == Code::kFailedPrecondition
+            ? std::any_of(call.inputs.begin(), call.inputs.end(), lacks_value)
+            : is_integer(call.node->outputs[0].dtype) &&
+                  (message.find("zero") != std::string_view::npos ? divides : type == "Pow");
+    if (is_suspect) error.blame(call.node->id, "in " + call.node->describe());
+  }
+}
+
+void Executor::read_variable(const Instruction& instruction) {
+  Variable& variable = *executable_.variables_[instruction.variables[0]];
+  Tensor& value = slots_[instruction.outputs[0]];
+  {
+    const std::lock_guard lock(variable.mutex);
+    value = variable.value;
+  }
+  const TensorInfo& expected = plan_.slots[instruction.outputs[0]].info;
+  if (value && (value.dtype() != expected.dtype || !expected.shape.covers(value.shape()))) {
+    fail(Code::kInvalidArgument,
+         "the variable holds {} of shape {}, but is declared {} of shape {}", value.dtype(),
+         value.shape(), expected.dtype, expected.shape);
+  }
+}
+
+void Executor::branch(const Instruction& instruction) {
+  const Tensor& predicate = value_in(instruction.inputs[0]);
+  require(predicate.rank() == 0, "the predicate must be a scalar, but has shape {}",
+          predicate.shape());
+  const bool is_true = *predicate.data<bool>();
+  flags_[instruction.flags[0]] = static_cast<char>(!is_true);
+  flags_[instruction.flags[1]] = static_cast<char>(is_true);
+}
+
+void Executor::merge(const Instruction& instruction) {
+  flags_[instruction.flags.back()] = 0;
+  for (int i = 0; i < std::ssize(instruction.inputs); ++i) {
+    if (flags_[instruction.flags[i]] == 0) continue;
+    slots_[instruction.outputs[0]] = value_in(instruction.inputs[i]);
+    if (instruction.outputs.size() > 1) slots_[instruction.outputs[1]] = Tensor::scalar<int32_t>(i);
+    flags_[instruction.flags.back()] = 1;
+    return;
+  }
+}
+
+// All are taken before any is given, since loop variables may trade places.
+void Executor::pass_values(const Instruction& instruction) {
+  for (int slot : instruction.inputs) in_transit_.push_back(value_in(slot));
+  release(instruction);
+  for (std::size_t i = 0; i < in_transit_.size(); ++i)
+    slots_[instruction.outputs[i]] = std::move(in_transit_[i]);
+  in_transit_.clear();
+}
+
+void Executor::collect(std::span<Tensor> results) {
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    const Plan::Fetch& fetch = plan_.fetches[i];
+    if (flags_[fetch.guard] == 0) throw Error(Code::kInvalidArgument, fetch.if_untaken);
+    if (fetch.slot == kNone) continue;
+    try {
+      results[i] = value_in(fetch.slot);
+    } catch (Error& error) {
+      if (const int variable = plan_.slots[fetch.slot].variable; variable != kNone) {
+        const Node& node = *plan_.variables[variable].node;
+        error.blame(node.id, "in " + node.describe());
+      }
+      throw;
+    }
+  }
+  for (const Plan::Fetch& fetch : plan_.fetches) {
+    if (fetch.slot != kNone && plan_.slots[fetch.slot].info.constant() == nullptr)
+      slots_[fetch.slot].reset();
+  }
+}
+
+}  // namespace flowstone

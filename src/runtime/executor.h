@@ -1,0 +1,51 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "runtime/executable.h"
+#include "runtime/preparation.h"
+
+namespace flowstone {
+
+// Steps through a plan. It owns all that one run changes, and is kept for the next.
+class Executor {
+ public:
+  explicit Executor(const Executable& executable);
+  Executor(const Executor&) = delete;
+  Executor& operator=(const Executor&) = delete;
+
+  void run(std::span<Tensor> feeds, std::span<Tensor> results, RunControl& control);
+
+ private:
+  struct State {
+    SmallVector<Tensor*, 4> inputs;
+    SmallVector<Tensor*, 2> outputs;
+    SmallVector<Tensor*, 2> dying;  // inputs that nothing later needs
+    SmallVector<Variable*, 3> locks;
+    Preparation preparation;
+    KernelCache cache;
+  };
+
+  void execute(RunControl& control);
+  void run_kernel(const Instruction& instruction, State& state);
+  void run_writer(const Instruction& instruction, State& state);
+  void run_map(const Instruction& instruction, State& state, const CompiledMap& map);
+  void blame_within(const Instruction& map, Error& error);
+  void read_variable(const Instruction& instruction);
+  void branch(const Instruction& instruction);
+  void merge(const Instruction& instruction);
+  void pass_values(const Instruction& instruction);
+  void release(const Instruction& instruction);
+  const Tensor& value_in(int slot) const;
+  void collect(std::span<Tensor> results);
+
+  const Executable& executable_;
+  const Plan& plan_;
+  std::vector<Tensor> slots_;
+  std::vector<char> flags_;
+  std::vector<State> states_;
+  std::vector<Tensor> in_transit_;
+};
+
+}  // namespace flowstone
