@@ -69,6 +69,7 @@ __getattr__, __dir__ = _lazy_namespace(
         "nest",
         "random",
         "nn",
+        "raw_ops",
         "summary",
         "train",
         "initializers",

@@ -78,7 +78,7 @@ def _gather_from_shards(shards: list[Any], ids: Tensor, strategy: str, name: str
 
 
 def _total_rows(shards: list[Any], dtype: Any) -> Tensor:
-    known = [shard.shape.as_list()[0] if shard.shape.ndims else None for shard in shards]
+    known: list[Any] = [shard.shape.as_list()[0] if shard.shape.ndims else None for shard in shards]
     if None not in known:
         return tf.constant(sum(known), dtype)
     sizes = [

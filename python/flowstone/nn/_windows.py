@@ -1,6 +1,6 @@
 """Convolutions and pools."""
 
-from collections.abc import Sized
+from collections.abc import Collection
 from typing import Any
 
 import flowstone as tf
@@ -27,7 +27,7 @@ _ONES = (1, 1, 1, 1)
 
 def _for_each_axis(name: str, value: Any, data_format: str | None, spatial: int = 2) -> list[Any]:
     """From one number, or from one for each spatial axis, to one for each axis of an image."""
-    numbers = list(value) if isinstance(value, Sized) else [1 if value is None else value]
+    numbers = list(value) if isinstance(value, Collection) else [1 if value is None else value]
     if len(numbers) == spatial + 2:
         return numbers
     if len(numbers) == 1:
