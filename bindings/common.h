@@ -43,6 +43,21 @@ nb::object from_attr(const Attr& attr);
 // Raises the `tf.errors` exception for `error`.
 [[noreturn]] void raise_op_error(const Error& error, nb::handle operation);
 
+// While a graph is built, TensorFlow raises Python's own exceptions.
+template <class Build>
+auto building(Build build) {
+  try {
+    return build();
+  } catch (const TypeError&) {
+    throw;
+  } catch (const Error& error) {
+    if (error.code() != Code::kInvalidArgument && error.code() != Code::kNotFound) throw;
+    PyErr_SetObject(error.code() == Code::kNotFound ? PyExc_LookupError : PyExc_ValueError,
+                    to_str(error.what()).ptr());
+    throw nb::python_error();
+  }
+}
+
 // The interpreter ends a daemon thread that wants the GIL during shutdown by unwinding it, which
 // C++ frames answer with an abort. Such a thread sleeps here instead.
 void take_gil(FunctionRef<void()> take) noexcept;
@@ -51,5 +66,6 @@ void bind_ops(nb::module_& module);
 void bind_graph(nb::module_& module);
 void bind_session(nb::module_& module);
 void bind_py_func(nb::module_& module);
+void bind_formats(nb::module_& module);
 
 }  // namespace flowstone::python

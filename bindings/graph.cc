@@ -58,21 +58,6 @@ std::string user_line() {
   return {};
 }
 
-// While a graph is built, TensorFlow raises Python's own exceptions.
-template <class Build>
-auto building(Build build) {
-  try {
-    return build();
-  } catch (const TypeError&) {
-    throw;
-  } catch (const Error& error) {
-    if (error.code() != Code::kInvalidArgument && error.code() != Code::kNotFound) throw;
-    PyErr_SetObject(error.code() == Code::kNotFound ? PyExc_LookupError : PyExc_ValueError,
-                    to_str(error.what()).ptr());
-    throw nb::python_error();
-  }
-}
-
 nb::object from_output(Output output) {
   return output ? nb::object(nb::make_tuple(output.node->id, output.index)) : nb::none();
 }

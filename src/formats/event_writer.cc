@@ -51,6 +51,7 @@ void EventWriter::close() {
 
 void EventWriter::start_file() {
   file_.reset();
+  check_path(directory_);
   std::error_code problem;
   std::filesystem::create_directories(directory_, problem);
   if (problem) fail_on_file("make the folder", directory_, problem.value());

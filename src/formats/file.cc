@@ -37,8 +37,12 @@ Code code_of(int error_number) {
 
 }  // namespace
 
-File open_file(const std::filesystem::path& path, const char* mode) {
+void check_path(const std::filesystem::path& path) {
   require(path.native().find('\0') == std::string::npos, "a path cannot hold a null character");
+}
+
+File open_file(const std::filesystem::path& path, const char* mode) {
+  check_path(path);
   File file(std::fopen(path.c_str(), mode));
   if (!file) fail_on_file("open", path, errno);
   return file;

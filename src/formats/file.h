@@ -12,6 +12,9 @@ struct FileCloser {
 };
 using File = std::unique_ptr<std::FILE, FileCloser>;
 
+// The system would cut a path at a null character, and so reach another file.
+void check_path(const std::filesystem::path& path);
+
 // `mode` is fopen's.
 File open_file(const std::filesystem::path& path, const char* mode);
 

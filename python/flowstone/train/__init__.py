@@ -11,6 +11,7 @@ __getattr__, __dir__ = _lazy_namespace(
         "flowstone.train._global_step",
         "flowstone.train._decay",
         "flowstone.train._moving_average",
+        "flowstone.summary._reader",
     ],
     unlisted=_v0.TRAIN,
 )
