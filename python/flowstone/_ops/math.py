@@ -125,7 +125,7 @@ def log(x: TensorLike, name: str | None = None) -> Tensor:
 
 
 def log1p(x: TensorLike, name: str | None = None) -> Tensor:
-    return raw.Log1P(x, name=name)
+    return raw.Log1p(x, name=name)
 
 
 def tanh(x: TensorLike, name: str | None = None) -> Tensor:
