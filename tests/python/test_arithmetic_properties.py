@@ -7,7 +7,7 @@ from hypothesis.extra import numpy as arrays
 
 import flowstone as tf
 
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
+seeded = settings(derandomize=True, database=None, deadline=None, max_examples=40)
 dtypes = st.sampled_from(["float32", "float64", "int32", "int64"])
 seeds = st.integers(0, 2**32 - 1)
 

@@ -68,9 +68,22 @@ def keeping_nan(name):
     return reference
 
 
+SPECIAL_REFERENCES = {
+    "maximum": keeping_nan("maximum"),
+    "minimum": keeping_nan("minimum"),
+    # TensorFlow's approximation gives +inf for -0.
+    "rsqrt": lambda tf, x: 1 / tf.sqrt(x),
+}
+
+
 def special_row(name, *inputs):
-    reference = keeping_nan(name) if name in ("sign", "maximum", "minimum") else None
+    reference = SPECIAL_REFERENCES.get(name)
     return Row(f"{name}/special", calling(name), *inputs, gradients=0, reference=reference)
+
+
+def raw(op_type, *keywords):
+    """For the ops that only imported graphs use."""
+    return lambda tf, *inputs: getattr(tf.raw_ops, op_type)(**dict(zip(keywords, inputs)))
 
 
 ROWS = [
@@ -326,5 +339,34 @@ ROWS = [
         calling("saturate_cast", "int32"),
         f32(-3e9, 3e9),
         reference=lambda tf, x: tf.to_int32(tf.clip_by_value(x, -(2**31), 2**31 - 128)),
+    ),
+    *(
+        Row(op, raw(op, "x", "y"), floats(2, 3), floats(3, low=1), gradients=2)
+        for op in ["AddV2", "Div"]
+    ),
+    *(
+        Row(f"{op}/integers", raw(op, "x", "y"), i32(-7, 7), i32([-2], [2]))
+        for op in ["Div", "Mod"]
+    ),
+    Row("Inv", raw("Inv", "x"), floats(3, low=0.5), gradients=2),
+    Row("BatchMatMul", raw("BatchMatMul", "x", "y"), floats(2, 1, 3), floats(2, 3, 2), gradients=2),
+    Row("ApproximateEqual", raw("ApproximateEqual", "x", "y"), f32(1, 1, 0), f32(1, 1.1, 1e-6)),
+    Row(
+        "ClipByValue",
+        raw("ClipByValue", "t", "clip_value_min", "clip_value_max"),
+        f32(0, 1, 2, 3, 4),
+        f32(1, 1, 1, 1, 5),
+        np.float32(2),
+        gradients=2,
+        reference=calling("clip_by_value"),
+    ),
+    *(
+        Row(
+            f"BroadcastGradientArgs/{a} {b}",
+            raw("BroadcastGradientArgs", "s0", "s1"),
+            i32(*a),
+            i32(*b),
+        )
+        for a, b in [([1, 2], [1, 2]), ([1, 2, 1], [1, 3]), ([], [0]), ([2], [3])]
     ),
 ]

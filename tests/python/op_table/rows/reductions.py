@@ -21,12 +21,13 @@ def as_slices(tf, values):
 
 
 def zero_gradient(tf, x):
-    return tf.reduce_sum(x) * 0
+    return tf.squeeze(tf.reduce_sum(x, keepdims=True)) * 0
 
 
 def prod_of_segments(tf, x):
     """Segments 0, 0, 2, 2, 2. TensorFlow has no gradient for SegmentProd."""
-    return tf.stack([x[0] * x[1], tf.ones_like(x[0]), x[2] * x[3] * x[4]])
+    products = tf.stack([x[0] * x[1], tf.ones_like(x[0]), x[2] * x[3] * x[4]])
+    return tf.placeholder_with_default(products, None)
 
 
 ROWS = [
@@ -125,7 +126,8 @@ ROWS = [
     Row("scan/integers", every(["cumsum", "cumprod"], -2), ints(3, 2, low=-3)),
     Row("scan/empty", every(["cumsum", "cumprod"]), floats(0, 2)),
     Row("scan/axis out of range", calling("cumsum", 2), floats(2, 2)),
-    *(Row(name, calling(name), floats(5, 2), i32(1, 1, 3, 3, 4), gradients=2) for name in SORTED),
+    *(Row(name, calling(name), floats(5, 2), i32(0, 0, 1, 1, 2), gradients=2) for name in SORTED),
+    Row("segment/gaps", every(SORTED), floats(5, 2), i32(1, 1, 3, 3, 4)),
     *(Row(name, calling(name, 4), floats(5, 2), i32(3, 0, -1, 3, 0)) for name in UNSORTED),
     Row(
         "segment_prod",
@@ -184,6 +186,7 @@ ROWS = [
         ints(9, high=5),
     ),
     Row("bincount/weights", calling("bincount"), ints(6, high=3), floats(6)),
+    Row("unsorted_segment/no segments", calling("unsorted_segment_sum", 0), floats(0, 2), ints(0)),
     Row("bincount/empty", calling("bincount"), ints(0)),
     Row("bincount/negative", calling("bincount"), i32(-1, 2)),
     Row(
@@ -218,11 +221,7 @@ ROWS = [
         lambda tf, x: tf.clip_by_value(as_slices(tf, x), -1, 1),
         floats(2, 3),
     ),
-    Row(
-        "clip_by_value/larger bound",
-        calling("clip_by_value", np.zeros((2, 3), "float32"), 1),
-        floats(3),
-    ),
+    Row("clip_by_value/larger bound", lambda tf: tf.clip_by_value([1.0], [[0.0], [0.0]], 1)),
     Row("clip_by_norm", calling("clip_by_norm", 1.5), floats(2, 3), gradients=2),
     Row("clip_by_norm/rows", calling("clip_by_norm", 1, [1]), f32([0, 0], [0.1, 0.2], [3, 4])),
     Row("clip_by_norm/slices", lambda tf, x: tf.clip_by_norm(as_slices(tf, x), 1), floats(2, 3)),
