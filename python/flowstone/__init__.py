@@ -56,6 +56,7 @@ __getattr__, __dir__ = _lazy_namespace(
         # Rarer arithmetic.
         "flowstone._ops.segments",
         "flowstone._ops.special",
+        "flowstone._ops.linalg",
         # Files and messages.
         "flowstone._messages",
         "flowstone._tensor_proto",
@@ -69,10 +70,10 @@ __getattr__, __dir__ = _lazy_namespace(
         "nest",
         "random",
         "nn",
-        "raw_ops",
         "summary",
         "train",
         "initializers",
+        "raw_ops",
     ],
     unlisted=_v0.ROOT,
 )

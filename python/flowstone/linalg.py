@@ -4,6 +4,9 @@
 
 from flowstone._namespace import lazy_namespace as _lazy_namespace
 from flowstone._ops.clip import global_norm
+from flowstone._ops.linalg import diag as tensor_diag
+from flowstone._ops.linalg import diag_part as tensor_diag_part
+from flowstone._ops.linalg import qr
 from flowstone._ops.matmul import matmul, matvec, trace
 from flowstone._ops.reductions import norm
 from flowstone.nn import l2_normalize

@@ -1,4 +1,4 @@
-// Ops that read or write the main diagonal of the last two axes.
+// Ops that read or write the main diagonal of the last two axes, or of a whole tensor.
 
 #include <algorithm>
 
@@ -53,7 +53,40 @@ void set_diag_gradient(GradientContext& g) {
   if (g.needs(1)) g.set(1, g.op("MatrixDiagPart", {grad}));
 }
 
+// Diag and DiagPart see a tensor of shape s + s as one square matrix.
+View whole_diagonal_of(const Tensor& square, int64_t side) {
+  return diagonal_of(square.reshaped({side, side}));
+}
+
+void whole_diag_rule(ShapeContext& c) { c.set_output(0, c.with_rank_at_least(0, 1) + c.input(0)); }
+
+void whole_diag_kernel(KernelContext& k) {
+  const int64_t side = k.input(0).size();
+  insert(k, k.input(0).reshaped({side}),
+         whole_diagonal_of(allocate_zeros(k, k.output_shape()), side));
+}
+
+void whole_diag_part_rule(ShapeContext& c) {
+  const Shape& square = c.with_rank_at_least(0, 2);
+  if (!square.has_rank()) return;
+  require(square.rank() % 2 == 0, "the input must have an even rank, not {}", square.rank());
+  c.set_output(0, merge(square.slice(0, square.rank() / 2), square.slice(square.rank() / 2)));
+}
+
+void whole_diag_part_kernel(KernelContext& k) {
+  const Shape& shape = k.output_shape();
+  k.set_output(0, extract(k, k.input(0), whole_diagonal_of(k.input(0), shape.size()), shape));
+}
+
 const OpDef kOps[] = {
+    {.signature = "Diag(diagonal: T) -> (output: T); T: number",
+     .shape = whole_diag_rule,
+     .gradient = [](GradientContext& g) { g.set(0, g.op("DiagPart", {g.grad()})); },
+     .kernel = whole_diag_kernel},
+    {.signature = "DiagPart(input: T) -> (diagonal: T); T: number",
+     .shape = whole_diag_part_rule,
+     .gradient = [](GradientContext& g) { g.set(0, g.op("Diag", {g.grad()})); },
+     .kernel = whole_diag_part_kernel},
     {.signature = "MatrixDiag(diagonal: T) -> (output: T); T: type",
      .shape = diag_rule,
      .gradient = [](GradientContext& g) { g.set(0, g.op("MatrixDiagPart", {g.grad()})); },

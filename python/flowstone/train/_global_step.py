@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any
 
 import flowstone as tf
@@ -37,7 +38,7 @@ def get_global_step(graph: Graph | None = None) -> Any:
     graph = graph or get_default_graph()
     found = graph.get_collection(GraphKeys.GLOBAL_STEP)
     if len(found) > 1:
-        tf.logging.error("The global_step collection holds %d tensors, not one.", len(found))
+        warnings.warn(f"The global_step collection holds {len(found)} tensors.", stacklevel=2)
         return None
     try:
         step = found[0] if found else graph.get_tensor_by_name("global_step:0")
