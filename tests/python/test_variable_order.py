@@ -1,0 +1,200 @@
+"""When a run's reads and writes of a variable happen, in optimised and in plain plans."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import flowstone as tf
+
+
+@pytest.fixture(params=["1", "0"], ids=["optimised", "plain"], autouse=True)
+def graph(request, monkeypatch):
+    monkeypatch.setenv("FLOWSTONE_OPTIMIZE", request.param)
+    with tf.Graph().as_default():
+        yield
+
+
+def started():
+    session = tf.Session()
+    session.run(tf.global_variables_initializer())
+    return session
+
+
+def descend(variable, global_step=None):
+    """The loss v ** 2, and a step that halves v."""
+    loss = tf.square(variable)
+    return loss, tf.train.GradientDescentOptimizer(0.25).minimize(loss, global_step)
+
+
+def test_a_variable_is_read_when_its_consumer_runs():
+    v = tf.Variable(8.0)
+    _, train = descend(v)
+    with tf.control_dependencies([train]):
+        seen = [v + 0.5, v.value() * 1.5, v.read_value(), v.assign(tf.minimum(v, 5.0))]
+    session = started()
+    assert session.run(seen[:3]) == [4.5, 6.0, 4.0]
+    assert session.run(seen[3]) == 2.0
+
+
+def test_a_read_between_two_writes_sees_only_the_first():
+    v = tf.Variable(1.0)
+    with tf.control_dependencies([v.assign(2.0)]):
+        between = v * 10
+    with tf.control_dependencies([between]):
+        last = v.assign(3.0)
+    assert started().run([last, between + 1]) == [3.0, 21.0]
+
+
+def test_a_branch_sees_and_makes_updates():
+    v = tf.Variable(1.0)
+    taken = tf.placeholder(tf.bool, [])
+
+    def update_and_read():
+        with tf.control_dependencies([v.assign_add(1.0)]):
+            return v * 10
+
+    result = tf.cond(taken, update_and_read, lambda: v * -1)
+    session = started()
+    assert [session.run(result, {taken: x}) for x in (True, False, True)] == [20.0, -2.0, 30.0]
+    assert session.run(v) == 3.0
+
+
+def test_a_branch_sees_the_update_that_it_waits_for():
+    v = tf.Variable(1.0)
+    with tf.control_dependencies([v.assign(2.0)]):
+        result = tf.cond(tf.constant(True), lambda: v * 10, lambda: v * -1)
+    assert started().run(result) == 20.0
+
+
+def test_an_assigns_output_is_the_location_for_another_write():
+    v = tf.Variable(1.0)
+    session = started()
+    assert session.run(tf.assign_add(v.assign(5.0), 2.0)) == 7.0
+    assert session.run(v) == 7.0
+
+
+def test_an_assigns_output_is_otherwise_the_value_just_written():
+    v = tf.Variable(1.0)
+    first = v.assign_add(1.0)
+    with tf.control_dependencies([first]):
+        second = v.assign_add(10.0)
+    with tf.control_dependencies([second]):
+        late = first * 1.5
+    assert started().run([first, second, late]) == [2.0, 12.0, 3.0]
+
+
+@pytest.mark.parametrize("take", [tf.identity, lambda v: tf.reshape(v, [2]), lambda v: v * 1])
+def test_any_other_output_never_changes(take):
+    v = tf.Variable([1.0, 2.0])
+    value = take(v)
+    with tf.control_dependencies([value]):
+        update = v.assign_add([10.0, 10.0])
+    with tf.control_dependencies([update]):
+        late = value + 0.5
+    assert np.array(started().run([value, late])).tolist() == [[1, 2], [1.5, 2.5]]
+
+
+def test_an_unordered_consumer_runs_before_the_write():
+    v = tf.Variable(8.0)
+    loss, train = descend(v)
+    made_later = v + 1
+    session = started()
+    assert session.run([train, loss, made_later]) == [None, 64.0, 9.0]
+    assert session.run([made_later, loss, train]) == [5.0, 16.0, None]
+
+
+def test_every_gradient_sees_the_values_before_the_step():
+    a, b = tf.Variable(2.0), tf.Variable(3.0)
+    optimizer = tf.train.GradientDescentOptimizer(1.0)
+    train = optimizer.minimize(a * b, gate_gradients=optimizer.GATE_NONE)
+    session = started()
+    session.run(train)
+    assert session.run([a, b]) == [-1.0, 1.0]
+
+
+@pytest.mark.parametrize("write", [tf.assign, tf.assign_add])
+def test_a_cycle_reads_a_copy_so_a_swap_swaps(write):
+    a, b, c = (tf.Variable(x) for x in (1.0, 2.0, 4.0))
+    rotate = tf.group(write(a, b), write(b, c), write(c, a))
+    session = started()
+    session.run(rotate)
+    assert session.run([a, b, c]) == ([2, 4, 1] if write is tf.assign else [3, 6, 5])
+
+
+def test_an_initializer_runs_before_unordered_consumers_also_again():
+    v = tf.Variable(1.0)
+    doubled = v * 2
+    follower = tf.Variable(doubled + 1)
+    initialize = tf.global_variables_initializer()
+    session = tf.Session()
+    for _ in range(2):
+        assert session.run([doubled, initialize])[0] == 2.0
+        assert session.run(follower) == 3.0
+        session.run(v.assign(50.0))
+
+
+def test_a_follower_starts_from_the_very_numbers_that_were_drawn():
+    drawn = tf.Variable(tf.random_normal([3], seed=1))
+    followers = [tf.Variable(drawn), tf.Variable(drawn.initialized_value())]
+    followers.append(tf.Variable(followers[0] * 1))
+    session = tf.Session()
+    for _ in range(2):
+        session.run(tf.global_variables_initializer())
+        first, *others = session.run([drawn, *followers])
+        assert [x.tolist() for x in others] == [first.tolist()] * 3
+
+
+def test_unordered_overwrites_run_before_updates_each_in_creation_order():
+    v = tf.Variable([0.0, 0.0])
+    writes = [
+        v.assign_add([1.0, 1.0]),
+        v.assign([10.0, 10.0]),
+        tf.scatter_mul(v, [0, 1], [2.0, 2.0]),
+        tf.scatter_update(v, [0], [20.0]),
+    ]
+    session = started()
+    for order in (writes, writes[::-1]):
+        session.run([write.op for write in order])
+        assert session.run(v).tolist() == [42.0, 22.0]
+
+
+def test_clipping_beside_a_step_keeps_the_step():
+    v = tf.Variable(8.0)
+    _, train = descend(v)
+    clip = v.assign(tf.clip_by_value(v, -5.0, 5.0))
+    session = started()
+    session.run([train, clip])
+    assert session.run(v) == 5.0 - 4.0
+
+
+def test_a_fetched_variable_is_read_at_the_end():
+    v = tf.Variable(8.0)
+    step = tf.train.get_or_create_global_step()
+    _, train = descend(v, step)
+    session = started()
+    assert session.run([step, v, train]) == [1, 4.0, None]
+    assert session.run([train, step, v]) == [None, 2, 2.0]
+
+
+@pytest.mark.parametrize(
+    "update",
+    [
+        lambda v: v.assign_add(tf.ones([1000])),
+        lambda v: tf.scatter_add(v, tf.range(1000), 1.0),
+        lambda v: tf.train.GradientDescentOptimizer(1.0).minimize(-tf.reduce_sum(v)),
+    ],
+)
+def test_threads_lose_no_updates_and_see_none_half_done(update):
+    v = tf.Variable(tf.zeros([1000]))
+    op = update(v)
+    session = started()
+
+    def work(_):
+        for _ in range(200):
+            session.run(op)
+            assert np.ptp(session.run(v)) == 0
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(4)))
+    assert set(session.run(v)) == {800.0}
