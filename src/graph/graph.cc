@@ -31,7 +31,7 @@ void infer_outputs(Node& node) {
   ShapeContext context(node, inputs, node.outputs);
   apply_shape_rule(context);
   pass_held_info(inputs, node.outputs);
-  fold_outputs(node, inputs, node.outputs, kLargestStaticValue);
+  fold_outputs(node, inputs, node.outputs, {kLargestStaticValue, true});
 }
 
 }  // namespace

@@ -52,14 +52,18 @@ void evaluate(const ShapeContext& context, std::vector<Tensor>& values,
 }
 
 void try_to_fold(const Node& node, const InputInfos& inputs, std::span<TensorInfo> outputs,
-                 int64_t limit) {
+                 FoldLimit limit) {
   const int moved = inputs_moved(node);
+  const auto is_too_large = [&](const Shape& shape) {
+    return shape.size() > limit.elements && !inputs.empty();
+  };
   const auto has_value = [](const TensorInfo* input) { return static_cast<bool>(input->value); };
   if (!std::all_of(inputs.begin() + moved, inputs.end(), has_value)) return;
   if (moved > 0 && std::none_of(inputs.begin(), inputs.begin() + moved, has_value)) return;
   for (const TensorInfo& output : outputs) {
-    if (output.value || !output.shape.is_known()) return;
-    if (output.shape.size() > limit && !inputs.empty()) return;
+    if (output.value || (!output.shape.is_known() && (limit.needs_known_shapes || moved > 0)))
+      return;
+    if (is_too_large(output.shape)) return;
   }
   std::vector<Tensor> values;
   bool had_gaps = false;
@@ -71,10 +75,12 @@ void try_to_fold(const Node& node, const InputInfos& inputs, std::span<TensorInf
   evaluate(ShapeContext(node, inputs, outputs), values, outputs, results);
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     if (!results[i] || (had_gaps && !is_index(results[i].dtype()))) continue;
+    if (is_too_large(results[i].shape())) continue;
     if (had_gaps) {
       const Dims elements = results[i].to_ints();
       outputs[i].is_partial = std::count(elements.begin(), elements.end(), kUnknownElement) > 0;
     }
+    outputs[i].shape = results[i].shape();
     outputs[i].value = std::move(results[i]);
   }
 }
@@ -134,7 +140,7 @@ Expr apply_map(const Node& node, std::span<const Expr> inputs) {
 }
 
 void fold_outputs(const Node& node, const InputInfos& inputs, std::span<TensorInfo> outputs,
-                  int64_t limit) {
+                  FoldLimit limit) {
   if (node.op->effect != Effect::kNone || outputs.empty()) return;
   try {
     try_to_fold(node, inputs, outputs, limit);

@@ -24,9 +24,14 @@ void pass_held_info(const InputInfos& inputs, std::span<TensorInfo> outputs);
 bool runs_as_map(const ShapeContext& context);
 Expr apply_map(const Node& node, std::span<const Expr> inputs);
 
-// Computes the outputs' values, whole or in part, if the inputs allow it and the outputs have no
-// more than `limit` elements. An op that fails is left to fail when it runs.
+struct FoldLimit {
+  int64_t elements;         // of each output
+  bool needs_known_shapes;  // or may the op be run to find them, as Unique must be
+};
+
+// Computes the outputs' values, whole or in part, if the inputs and the limit allow it. An op that
+// fails is left to fail when it runs.
 void fold_outputs(const Node& node, const InputInfos& inputs, std::span<TensorInfo> outputs,
-                  int64_t limit);
+                  FoldLimit limit);
 
 }  // namespace flowstone

@@ -84,7 +84,8 @@ Ids Simplifier::add(Instruction instruction) {
     }
     is_map = runs_as_map(context);
     pass_held_info(inputs, outputs);
-    if (optimize_) fold_outputs(node, inputs, outputs, std::max(kAlwaysFolded, input_size));
+    if (optimize_)
+      fold_outputs(node, inputs, outputs, {std::max(kAlwaysFolded, input_size), false});
   } catch (const Error&) {
     // The error is for the run to raise, and only if the node's branch is taken.
     outputs = blank_outputs(node);
