@@ -115,7 +115,7 @@ FLOWSTONE_FUNCTION(Less, hn::Lt(x, y))
 FLOWSTONE_FUNCTION(LessEqual, hn::Le(x, y))
 FLOWSTONE_FUNCTION(Equal, hn::Eq(x, y))
 FLOWSTONE_FUNCTION(NotEqual, hn::Not(hn::Eq(x, y)))
-FLOWSTONE_FUNCTION(Floor, hn::Floor(x))
+FLOWSTONE_FUNCTION(Floor, hn::CopySign(hn::Floor(x), x))  // the portable Floor loses -0
 FLOWSTONE_FUNCTION(Sqrt, hn::Sqrt(x))
 FLOWSTONE_FUNCTION(Exp, math::exp(d, x))
 FLOWSTONE_FUNCTION(Expm1, math::expm1(d, x))
