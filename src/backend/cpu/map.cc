@@ -5,6 +5,7 @@
 #include <new>
 
 #include "backend/cpu/broadcast_reader.h"
+#include "backend/cpu/combine.h"
 #include "backend/cpu/cpu_backend.h"
 #include "backend/cpu/map_code.h"
 #include "backend/cpu/scratch.h"
@@ -22,6 +23,9 @@ constexpr int64_t kLongestBlock = 512;
 constexpr int64_t kRegisterBudget = 16 << 10;  // bytes
 // The least work, in elements times cost, that pays for handing it to another thread.
 constexpr int64_t kThreadWork = 200'000;
+// Tensors that are smaller together are likely to be in L2 already.
+constexpr int64_t kPrefetchedBytes = 768 << 10;
+constexpr int64_t kCacheLine = 64;
 
 void copy_element(void* to, const void* from, std::size_t size) {
   if (size == 4) {
@@ -57,6 +61,7 @@ class BlockEvaluator {
     const std::size_t values = code.first_result() + code.calls.size();
     std::size_t bytes = Arena::bytes_for<Operand>(values) + values * kVectorBytes +
                         Arena::bytes_for<Source>(inputs.size()) +
+                        Arena::bytes_for<Stream>(inputs.size() + code.outputs.size()) +
                         Arena::bytes_for<Task>(code.calls.size()) + code.register_bytes * block;
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       const int64_t size = inputs[i]->size();
@@ -73,9 +78,11 @@ class BlockEvaluator {
       : code_(code),
         values_(arena.take<Operand>(code.first_result() + code.calls.size())),
         sources_(arena.take<Source>(inputs.size())),
-        tasks_(arena.take<Task>(code.calls.size())) {
+        tasks_(arena.take<Task>(code.calls.size())),
+        streams_(arena.take<Stream>(inputs.size() + outputs.size())) {
     bind_inputs(inputs, outputs[0]->shape(), total, block, arena);
     bind_calls(inputs, outputs, block, arena);
+    if (total > block) plan_prefetches(outputs, total, block);
   }
 
   void evaluate(int64_t first, int64_t count) {
@@ -85,7 +92,13 @@ class BlockEvaluator {
                           : Operand{source.data + first * source.size, Operand::kVarying};
     }
     const std::span<const Task> tasks(tasks_, task_count_);
+    int64_t fetched = first + count;
+    const int64_t fetch_end = std::min(fetched + count, prefetch_limit_);
     for (const Task& task : tasks) {
+      if (fetched < fetch_end) {
+        prefetch(fetched, std::min(fetch_end, fetched + prefetch_share_));
+        fetched += prefetch_share_;
+      }
       const MapCode::Call& call = *task.call;
       std::byte* out = task.buffer != nullptr ? task.buffer : task.output + first * call.size;
       call.run(values_[call.args[0]], values_[call.args[1]], values_[call.args[2]], out, count);
@@ -112,6 +125,12 @@ class BlockEvaluator {
     Operand* value;
     std::byte* buffer;
     std::byte* output;
+  };
+
+  // A tensor that is read or written from end to end.
+  struct Stream {
+    const std::byte* data;
+    int64_t size;
   };
 
   void bind_inputs(Inputs inputs, const Shape& shape, int64_t total, int64_t block, Arena& arena) {
@@ -177,12 +196,48 @@ class BlockEvaluator {
     return false;
   }
 
+  // Memory would idle during the calls that touch only registers, and the processor during the
+  // others. So each call asks for its share of the next block.
+  void plan_prefetches(Outputs outputs, int64_t total, int64_t block) {
+    int64_t bytes = 0;
+    const auto add = [&](const std::byte* data, std::size_t size) {
+      for (const Stream& stream : std::span(streams_, stream_count_)) {
+        if (stream.data == data) return;
+      }
+      streams_[stream_count_++] = {data, static_cast<int64_t>(size)};
+      bytes += total * static_cast<int64_t>(size);
+    };
+    for (const Source& source : std::span(sources_, source_count_)) {
+      if (source.reader == nullptr) add(source.data, source.size);
+    }
+    for (std::size_t i = 0; i < outputs.size(); ++i)
+      add(outputs[i]->data(), code_.calls[code_.outputs[i].call].size);
+    if (bytes < kPrefetchedBytes || task_count_ < 2) return;
+    constexpr int64_t kFloatsInLine = kCacheLine / sizeof(float);
+    prefetch_limit_ = total;
+    prefetch_share_ =
+        divide_up(block / kFloatsInLine, static_cast<int64_t>(task_count_)) * kFloatsInLine;
+  }
+
+  // Inlined by force, or g++ may take the call to have no effect and drop it.
+  [[gnu::always_inline]] void prefetch(int64_t first, int64_t last) const {
+    for (const Stream& stream : std::span(streams_, stream_count_)) {
+      for (int64_t at = first * stream.size; at < last * stream.size; at += kCacheLine) {
+        __builtin_prefetch(stream.data + at);
+      }
+    }
+  }
+
   const MapCode& code_;
   Operand* values_;
   Source* sources_;
   Task* tasks_;
+  Stream* streams_;
   std::size_t source_count_ = 0;
   std::size_t task_count_ = 0;
+  std::size_t stream_count_ = 0;
+  int64_t prefetch_limit_ = 0;
+  int64_t prefetch_share_ = 0;  // in elements
   bool defers_ = false;
 };
 
@@ -200,7 +255,7 @@ class CpuMap final : public CompiledMap {
     if (total == 0) return;
     check(inputs, outputs, total);
     if (total == 1) return run_one(inputs, outputs);
-    const int64_t blocks = (total + block_ - 1) / block_;
+    const int64_t blocks = divide_up(total, block_);
     if (total * code_.cost < 2 * kThreadWork) return run_range(inputs, outputs, total, 0, total);
     parallel_ranges(
         blocks, kThreadWork / (code_.cost * block_) + 1, [&](int64_t first, int64_t last) {
