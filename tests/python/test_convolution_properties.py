@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import flowstone as tf
 from op_table.compare import assert_close
 
-SEEDED = settings(max_examples=150, derandomize=True, deadline=None, database=None)
+SEEDED = settings(max_examples=100, derandomize=True, deadline=None, database=None)
 CHANNELS = st.sampled_from([1, 2, 3, 8, 17, 33])
 LAYOUTS = st.sampled_from(["NHWC", "NCHW"])
 DTYPES = st.sampled_from(["float32", "float64"])

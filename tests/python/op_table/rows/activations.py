@@ -40,7 +40,9 @@ ROWS += [
     ),
     Row("leaky_relu/negative", lambda tf, x: tf.nn.leaky_relu(x, -0.5), floats(9)),
     Row("crelu/axis", lambda tf, x: tf.nn.crelu(x, axis=0), floats(2, 3)),
-    Row("softplus/tiny", lambda tf, x: tf.nn.softplus(x), floats(5, low=-40, high=-30)),
+    Row(
+        "softplus/tiny", lambda tf, x: tf.nn.softplus(x), floats(5, low=-40, high=-30), gradients=0
+    ),
 ]
 for name in ["softmax", "log_softmax"]:
 

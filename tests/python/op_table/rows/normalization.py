@@ -19,9 +19,15 @@ def fused_nchw(**options):
     return lambda tf, *inputs: tf.nn.fused_batch_norm(*inputs, data_format="NCHW", **options)
 
 
-def fused_nchw_by_transposing(**options):
+def inference_with_statistics(tf, x, scale, offset, mean, variance):
+    """TensorFlow leaves the two statistics uninitialised."""
+    y = fused_image(is_training=False)(tf, x, scale, offset, mean, variance)
+    return [y, tf.stop_gradient(mean), tf.stop_gradient(variance)]
+
+
+def by_transposing(channels_last):
     def function(tf, x, *rest):
-        y, *statistics = tf.nn.fused_batch_norm(tf.transpose(x, [0, 2, 3, 1]), *rest, **options)
+        y, *statistics = channels_last(tf, tf.transpose(x, [0, 2, 3, 1]), *rest)
         return [tf.transpose(y, [0, 3, 1, 2]), *statistics]
 
     return function
@@ -31,9 +37,9 @@ def fused_v3(tf, x, scale, offset):
     return tf.raw_ops.FusedBatchNormV3(x=x, scale=scale, offset=offset, mean=[], variance=[])[:3]
 
 
-def moments_from_statistics(shifted):
-    def function(tf, x, shift):
-        statistics = tf.nn.sufficient_statistics(x, [0, 1], shift if shifted else None)
+def moments_from_statistics(shift):
+    def function(tf, x):
+        statistics = tf.nn.sufficient_statistics(x, [0, 1], shift)
         return tf.nn.normalize_moments(*statistics)
 
     return function
@@ -59,8 +65,8 @@ ROWS = [
         floats(4, 3),
         positive(4, 1),
     ),
-    Row("normalize_moments/plain", moments_from_statistics(False), floats(2, 3, 4), floats(4)),
-    Row("normalize_moments/shifted", moments_from_statistics(True), floats(2, 3, 4), floats(4)),
+    Row("normalize_moments/plain", moments_from_statistics(None), floats(2, 3, 4)),
+    Row("normalize_moments/shifted", moments_from_statistics(0.5), floats(2, 3, 4)),
     Row("batch_normalization/full", call("batch_normalization", 1e-3), IMAGE, *GIVEN, *AFFINE),
     Row("batch_normalization/bare", call("batch_normalization", None, None, 1e-3), IMAGE, *GIVEN),
     Row(
@@ -72,7 +78,14 @@ ROWS = [
     ),
     Row("fused/training", FUSED, IMAGE, *AFFINE),
     Row("fused/training_twice", fused_image(), IMAGE, *AFFINE, gradients=2),
-    Row("fused/inference", call("fused_batch_norm", is_training=False), IMAGE, *AFFINE, *GIVEN),
+    Row(
+        "fused/inference",
+        call("fused_batch_norm", is_training=False),
+        IMAGE,
+        *AFFINE,
+        *GIVEN,
+        reference=inference_with_statistics,
+    ),
     Row(
         "fused/inference_twice", fused_image(is_training=False), IMAGE, *AFFINE, *GIVEN, gradients=2
     ),
@@ -88,7 +101,7 @@ ROWS = [
         floats(2, 5, 3, 4),
         *AFFINE,
         gradients=2,
-        reference=fused_nchw_by_transposing(),
+        reference=by_transposing(FUSED),
     ),
     Row(
         "fused/nchw_inference",
@@ -96,7 +109,7 @@ ROWS = [
         floats(2, 5, 3, 4),
         *AFFINE,
         *GIVEN,
-        reference=fused_nchw_by_transposing(is_training=False),
+        reference=by_transposing(inference_with_statistics),
     ),
     Row("fused/mean_in_training", FUSED, IMAGE, *AFFINE, *GIVEN),
     Row("fused/rank3", FUSED, floats(2, 3, 5), *AFFINE),

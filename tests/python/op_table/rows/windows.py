@@ -159,6 +159,7 @@ ROWS = [
         np.int32([1, 3, 2, 1]),
         np.int32([1, 2, 1, 1]),
         gradients=2,
+        reference=max_pool_v2,  # TensorFlow does not know the result's rank
     ),
     Row(
         "max_pool/v2_constants", lambda tf, x: max_pool_v2(tf, x, [1, 2, 2, 1], [1, 2, 2, 1]), IMAGE
