@@ -31,6 +31,11 @@ void histogram_summary_kernel(KernelContext& k) {
   }
 }
 
+void merge_summary_shape(ShapeContext& c) {
+  require(c.num_inputs() > 0, "there must be at least one summary to merge");
+  scalar_outputs(c);
+}
+
 void merge_summary_kernel(KernelContext& k) {
   std::vector<std::string> summaries;
   for (int i = 0; i < k.num_inputs(); ++i) {
@@ -51,7 +56,7 @@ const OpDef kOps[] = {
      .gradient = no_gradient,
      .kernel = histogram_summary_kernel},
     {.signature = "MergeSummary(inputs: N * string) -> (summary: string); N: int",
-     .shape = scalar_outputs,
+     .shape = merge_summary_shape,
      .gradient = no_gradient,
      .kernel = merge_summary_kernel},
 };

@@ -20,6 +20,9 @@ def run(tmp_path):
     return run_script
 
 
+@pytest.mark.skipif(
+    not list(importlib.metadata.distributions(name="flowstone")), reason="not installed"
+)
 def test_version_is_the_packages():
     output = python("-m", "flowstone", "--version").stdout
     assert output == f"flowstone {importlib.metadata.version('flowstone')}\n"

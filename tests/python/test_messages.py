@@ -63,8 +63,9 @@ def test_values_must_fit_the_shape():
 def test_graph_def_has_inputs_devices_and_attrs():
     with tf.Graph().as_default() as graph:
         x = tf.placeholder(tf.float32, [None, 2], name="x")
+        columns = tf.unstack(x, axis=1)
         with tf.device("/cpu:0"), tf.control_dependencies([x]):
-            total = tf.add(*tf.unstack(x, axis=1))
+            total = tf.add(*columns)
     expected = """
         name: "Add" op: "Add" input: ["unstack", "unstack:1", "^x"] device: "/device:CPU:0"
         attr { key: "T" value { type: DT_FLOAT } }

@@ -29,7 +29,7 @@ def values_in(folder):
 
 def test_tensorboard_reads_the_log(sess, tmp_path):
     x = tf.placeholder(tf.float32, [None], name="x")
-    tf.summary.scalar("mean", tf.reduce_mean(x))
+    tf.summary.scalar("average", tf.reduce_mean(x))
     tf.summary.histogram("all", x)
     merged = tf.summary.merge_all()
     writer = tf.summary.FileWriter(tmp_path, sess.graph)
@@ -38,7 +38,7 @@ def test_tensorboard_reads_the_log(sess, tmp_path):
     writer.add_run_metadata(tf.RunMetadata(), "last", 2)
 
     log = EventAccumulator(str(tmp_path), size_guidance={"histograms": 0}).Reload()
-    assert [(e.step, e.value) for e in log.Scalars("mean")] == [(0, 0.5), (1, 1.5), (2, 2.5)]
+    assert [(e.step, e.value) for e in log.Scalars("average")] == [(0, 0.5), (1, 1.5), (2, 2.5)]
     assert [event.histogram_value.sum for event in log.Histograms("all")] == [1, 3, 5]
     assert [node.name for node in log.Graph().node] == [o.name for o in sess.graph.get_operations()]
     assert "_output_shapes" in log.Graph().node[0].attr
