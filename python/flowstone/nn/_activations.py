@@ -8,8 +8,8 @@ from flowstone._framework import raw
 from flowstone._framework.convert import TensorLike, convert_to_tensor
 from flowstone._framework.scopes import name_scope
 from flowstone._framework.tensor import Tensor
+from flowstone._ops.keywords import renamed
 from flowstone._ops.math import sigmoid, tanh
-from flowstone.nn._arguments import either
 
 __all__ = [
     "crelu",
@@ -79,14 +79,14 @@ def softmax(
     logits: TensorLike, axis: Any = None, name: str | None = None, dim: Any = None
 ) -> Tensor:
     """exp(logits), scaled to sum to 1 along `axis`, which is the last by default."""
-    return _along_axis(raw.Softmax, logits, either(axis=axis, dim=dim), name)
+    return _along_axis(raw.Softmax, logits, renamed("axis", axis, "dim", dim), name)
 
 
 def log_softmax(
     logits: TensorLike, axis: Any = None, name: str | None = None, dim: Any = None
 ) -> Tensor:
     """The logarithm of `softmax`, without its underflow."""
-    return _along_axis(raw.LogSoftmax, logits, either(axis=axis, dim=dim), name)
+    return _along_axis(raw.LogSoftmax, logits, renamed("axis", axis, "dim", dim), name)
 
 
 def _along_axis(

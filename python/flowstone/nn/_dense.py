@@ -8,7 +8,7 @@ from flowstone._framework import raw
 from flowstone._framework.convert import TensorLike, constant_value, convert_to_tensor
 from flowstone._framework.scopes import name_scope
 from flowstone._framework.tensor import Tensor
-from flowstone.nn._arguments import either
+from flowstone._ops.keywords import renamed
 
 __all__ = ["bias_add", "dropout", "relu_layer", "xw_plus_b", "zero_fraction"]
 
@@ -63,7 +63,7 @@ def dropout(
 
     The choices have `noise_shape` and broadcast; None in it stands for the size in `x`.
     """
-    if either(keep_prob=keep_prob, rate=rate) is None:
+    if renamed("rate", rate, "keep_prob", keep_prob) is None:
         raise ValueError("dropout needs a rate or a keep_prob")
     if rate is None:
         try:

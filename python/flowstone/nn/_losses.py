@@ -7,7 +7,7 @@ from flowstone._framework import raw
 from flowstone._framework.convert import TensorLike, convert_to_tensor
 from flowstone._framework.scopes import name_scope
 from flowstone._framework.tensor import Tensor
-from flowstone.nn._arguments import either
+from flowstone._ops.keywords import renamed
 
 __all__ = [
     "in_top_k",
@@ -57,7 +57,7 @@ def softmax_cross_entropy_with_logits(
 ) -> Tensor:
     """As `softmax_cross_entropy_with_logits_v2`, but no gradient reaches the labels."""
     _require_keywords("softmax_cross_entropy_with_logits", _sentinel, labels, logits)
-    axis = either(axis=axis, dim=None if dim == -1 else dim)
+    axis = renamed("axis", axis, "dim", None if dim == -1 else dim)
     with name_scope(name, "softmax_cross_entropy_with_logits_sg", [logits, labels]) as scope:
         labels = tf.stop_gradient(labels, name="labels_stop_gradient")
     return softmax_cross_entropy_with_logits_v2(labels, logits, axis, scope)
@@ -71,7 +71,7 @@ def softmax_cross_entropy_with_logits_v2(
     dim: Any = None,
 ) -> Tensor:
     """-sum(labels * log_softmax(logits)) along `axis`, where the labels sum to 1."""
-    axis = either(axis=axis, dim=dim)
+    axis = renamed("axis", axis, "dim", dim)
     axis = -1 if axis is None else axis
     with name_scope(name, "softmax_cross_entropy_with_logits", [logits, labels]) as scope:
         logits = convert_to_tensor(logits, name="logits")
@@ -192,7 +192,7 @@ def weighted_cross_entropy_with_logits(
     targets: TensorLike = None,
 ) -> Tensor:
     """The sigmoid cross-entropy, with the positive labels' term multiplied by `pos_weight`."""
-    labels = either(labels=labels, targets=targets)
+    labels = renamed("labels", labels, "targets", targets)
     with name_scope(name, "logistic_loss", [logits, labels]) as scope:
         labels, x = _same_shaped(labels, logits)
         weight = 1 + (pos_weight - 1) * labels

@@ -7,7 +7,7 @@ from flowstone._framework import raw
 from flowstone._framework.convert import TensorLike, convert_to_tensor
 from flowstone._framework.scopes import name_scope
 from flowstone._framework.tensor import Tensor
-from flowstone.nn._arguments import either
+from flowstone._ops.keywords import renamed
 
 __all__ = [
     "batch_norm_with_global_normalization",
@@ -32,7 +32,7 @@ def l2_normalize(
     dim: Any = None,
 ) -> Tensor:
     """x / sqrt(max(sum(x ** 2), epsilon)), with the sum along `axis`."""
-    axis = either(axis=axis, dim=dim)
+    axis = renamed("axis", axis, "dim", dim)
     with name_scope(name, "l2_normalize", [x]) as scope:
         x = convert_to_tensor(x, name="x")
         squares = tf.reduce_sum(tf.square(x), axis, keepdims=True)
@@ -60,7 +60,7 @@ def moments(
     keepdims: bool | None = None,
 ) -> tuple[Tensor, Tensor]:
     """The mean and the variance along `axes`. Two passes make `shift` needless."""
-    keepdims = either(keep_dims=keep_dims, keepdims=keepdims)
+    keepdims = renamed("keepdims", keepdims, "keep_dims", keep_dims)
     with name_scope(name, "moments", [x, axes]):
         x = convert_to_tensor(x, name="x")
         wide = _widened(x)
@@ -79,7 +79,7 @@ def weighted_moments(
     keepdims: bool | None = None,
 ) -> tuple[Tensor, Tensor]:
     """The mean and the variance along `axes`, with weights that broadcast to `x`."""
-    keepdims = either(keep_dims=keep_dims, keepdims=keepdims)
+    keepdims = renamed("keepdims", keepdims, "keep_dims", keep_dims)
     with name_scope(name, "weighted_moments", [x, frequency_weights, axes]):
         x = convert_to_tensor(x, name="x")
         weights = convert_to_tensor(frequency_weights, name="frequency_weights")
@@ -106,7 +106,7 @@ def sufficient_statistics(
     keepdims: bool | None = None,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
     """Along `axes`: the count, the sums of x - shift and of its square, and the shift."""
-    keepdims = bool(either(keep_dims=keep_dims, keepdims=keepdims))
+    keepdims = bool(renamed("keepdims", keepdims, "keep_dims", keep_dims))
     axes = list(set(axes))
     with name_scope(name, "sufficient_statistics", [x, shift]):
         x = convert_to_tensor(x, name="x")
@@ -174,9 +174,9 @@ def batch_norm_with_global_normalization(
 ) -> Tensor:
     """`batch_normalization` under its older names."""
     return batch_normalization(
-        either(t=t, input=input),
-        either(m=m, mean=mean),
-        either(v=v, variance=variance),
+        renamed("input", input, "t", t),
+        renamed("mean", mean, "m", m),
+        renamed("variance", variance, "v", v),
         beta,
         gamma if scale_after_normalization else None,
         variance_epsilon,

@@ -8,7 +8,7 @@ from flowstone._framework import raw
 from flowstone._framework.convert import TensorLike
 from flowstone._framework.scopes import name_scope
 from flowstone._framework.tensor import Tensor
-from flowstone.nn._arguments import either
+from flowstone._ops.keywords import renamed
 
 __all__ = [
     "avg_pool",
@@ -76,7 +76,7 @@ def conv2d(
     `padding` is "SAME", "VALID", or a pair of amounts for each of the four axes.
     """
     attrs = _convolution_attrs(strides, padding, use_cudnn_on_gpu, data_format, dilations)
-    return raw.Conv2D(input, either(filter=filter, filters=filters), name=name, **attrs)
+    return raw.Conv2D(input, renamed("filters", filters, "filter", filter), name=name, **attrs)
 
 
 def conv2d_backprop_input(
@@ -93,7 +93,7 @@ def conv2d_backprop_input(
 ) -> Tensor:
     """The gradient of `conv2d` with respect to its input."""
     attrs = _convolution_attrs(strides, padding, use_cudnn_on_gpu, data_format, dilations)
-    filter = either(filter=filter, filters=filters)
+    filter = renamed("filters", filters, "filter", filter)
     return raw.Conv2DBackpropInput(input_sizes, filter, out_backprop, name=name, **attrs)
 
 
@@ -126,8 +126,8 @@ def conv2d_transpose(
     dilations: Any = None,
 ) -> Tensor:
     """The transpose of the `conv2d` that takes images of `output_shape` to the shape of `value`."""
-    value = either(value=value, input=input)
-    filter = either(filter=filter, filters=filters)
+    value = renamed("input", input, "value", value)
+    filter = renamed("filters", filters, "filter", filter)
     with name_scope(name, "conv2d_transpose", [value, filter, output_shape]) as scope:
         return conv2d_backprop_input(
             output_shape, filter, value, strides, padding, True, data_format, dilations, scope
@@ -146,7 +146,7 @@ def conv1d(
     dilations: Any = None,
 ) -> Tensor:
     """Correlates sequences with a filter of [width, channels in, channels out]."""
-    value = either(value=value, input=input)
+    value = renamed("input", input, "value", value)
     if data_format not in (None, "NWC", "NHWC", "NCW", "NCHW"):
         raise ValueError(f"data_format must be NWC or NCW, not {data_format!r}")
     layout, height = ("NCHW", 2) if data_format in ("NCW", "NCHW") else ("NHWC", 1)
@@ -191,7 +191,7 @@ def max_pool(
     input: TensorLike = None,
 ) -> Tensor:
     """The greatest value in each window."""
-    value = either(value=value, input=input)
+    value = renamed("input", input, "value", value)
     return _pool(raw.MaxPool, value, ksize, strides, padding, data_format, name)
 
 
@@ -217,7 +217,7 @@ def avg_pool(
     input: TensorLike = None,
 ) -> Tensor:
     """The mean of each window, in which padding does not count."""
-    value = either(value=value, input=input)
+    value = renamed("input", input, "value", value)
     return _pool(raw.AvgPool, value, ksize, strides, padding, data_format, name)
 
 
