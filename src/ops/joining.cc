@@ -5,6 +5,17 @@
 namespace flowstone {
 namespace {
 
+// In [n, 128] the 128 shows that n is a scalar. Folding cannot use that if n's rank is unknown.
+void pack_sizes(ShapeContext& c) {
+  if (c.dtype(0) != DType::kInt32 && c.dtype(0) != DType::kInt64) return;
+  bool has_ranks = true;
+  for (int i = 0; i < c.num_inputs(); ++i) has_ranks &= c.input(i).has_rank();
+  if (has_ranks) return;
+  Dims sizes;
+  for (int i = 0; i < c.num_inputs(); ++i) sizes.push_back(c.integer(i).value_or(kUnknownElement));
+  c.set_output_ints(0, c.output(0), sizes);
+}
+
 void pack_rule(ShapeContext& c) {
   require(c.num_inputs() > 0, "there are no tensors to stack");
   Shape result = c.input(0);
@@ -12,6 +23,7 @@ void pack_rule(ShapeContext& c) {
   if (!result.has_rank()) return;
   result.dims().insert(normalize_axis(c.attr("axis").as_int(), result.rank() + 1), c.num_inputs());
   c.set_output(0, result);
+  if (result.rank() == 1) pack_sizes(c);
 }
 
 void pack_kernel(KernelContext& k) {
@@ -117,8 +129,10 @@ void concat_gradient(GradientContext& g) {
   // Whether a gradient is sparse is part of the graph, so it has to follow from the static axis.
   const Tensor* axis = g.input(in.axis).info().constant();
   const int rank = g.output().shape().rank();
-  const bool stays_sparse = g.incoming().is_sparse() && axis != nullptr && rank > 0;
-  const bool along_rows = stays_sparse && normalize_axis(axis->int_at(0), rank) == 0;
+  const bool stays_sparse =
+      g.incoming().is_sparse() && axis != nullptr && (rank > 0 || axis->int_at(0) >= 0);
+  const bool along_rows =
+      stays_sparse && (axis->int_at(0) == 0 || (rank > 0 && axis->int_at(0) == -rank));
   const Term grad = stays_sparse ? Term() : g.grad();
   for (int i = in.first; i < in.end; ++i) {
     if (!g.needs(i)) continue;

@@ -13,11 +13,23 @@ void where_kernel(KernelContext& k) {
   const Tensor mask = x.dtype() == DType::kBool ? x : k.cast(x, DType::kBool);
   const std::span<const bool> flags = mask.elements<bool>();
   const int rank = x.rank();
-  auto* out = k.allocate(0, {std::count(flags.begin(), flags.end(), true), rank}).data<int64_t>();
-  Dims place(rank, 0);
-  for (bool flag : flags) {
-    if (flag) out = std::copy(place.begin(), place.end(), out);
-    for (int axis = rank - 1; axis >= 0 && ++place[axis] == x.shape()[axis]; --axis) {
+  const int64_t count = std::count(flags.begin(), flags.end(), true);
+  auto* out = k.allocate(0, {count, rank}).data<int64_t>();
+  if (rank == 0) return;
+  const int64_t* const end = out + count * rank;
+  const int64_t width = x.shape()[rank - 1];
+  Dims place(rank - 1, 0);
+  for (const bool* row = flags.data(); out != end; row += width) {
+    // Masks defeat branch prediction, so each column is written and only a marked one is kept.
+    int64_t* first = out;
+    for (int64_t column = 0; column < width && out != end; ++column) {
+      out[rank - 1] = column;
+      out += rank * static_cast<int64_t>(row[column]);
+    }
+    for (int axis = 0; axis < rank - 1; ++axis) {
+      for (int64_t* found = first; found != out; found += rank) found[axis] = place[axis];
+    }
+    for (int axis = rank - 2; axis >= 0 && ++place[axis] == x.shape()[axis]; --axis) {
       place[axis] = 0;
     }
   }

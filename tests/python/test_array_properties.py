@@ -225,6 +225,13 @@ def test_boolean_mask(data, shape):
 
 
 @seeded
+@given(arrays.arrays(bool, shapes(min_dims=0)))
+def test_where(mask):
+    with tf.Graph().as_default(), tf.Session() as session:
+        np.testing.assert_array_equal(session.run(tf.where(mask)), np.argwhere(mask), strict=True)
+
+
+@seeded
 @given(st.data(), shapes())
 def test_dynamic_partition(data, shape):
     labels = data.draw(indices(3, shape[: data.draw(st.integers(1, len(shape)))]))

@@ -110,6 +110,7 @@ def eye(
         sizes = [num_rows, num_rows if is_square else num_columns]
         if any(isinstance(size, Tensor) for size in sizes):
             shorter = raw.Minimum(*sizes)
+            shorter.set_shape([])
         elif all(isinstance(size, numbers.Integral) for size in sizes):
             shorter, is_square = min(sizes), sizes[0] == sizes[1]
         else:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from flowstone._framework import dtypes, raw
-from flowstone._framework.convert import TensorLike, convert_to_tensor
+from flowstone._framework.convert import TensorLike, convert_to_tensor, is_tensor
 from flowstone._framework.scopes import name_scope
 from flowstone._framework.tensor import Tensor
 from flowstone._framework.tensor_shape import Dimension
@@ -14,9 +14,16 @@ from flowstone._framework.tensor_shape import Dimension
 __all__ = ["concat", "dynamic_partition", "dynamic_stitch", "split", "stack", "unstack"]
 
 
+def _is_constant_with_dimensions(values: TensorLike) -> bool:
+    """TensorFlow packs such a list item by item, where it makes one constant of any other."""
+    if not isinstance(values, list | tuple) or any(map(is_tensor, values)):
+        return False
+    return any(isinstance(value, Dimension) for value in values)
+
+
 def stack(values: TensorLike, axis: int = 0, name: str | None = "stack") -> Tensor:
     """Joins tensors of one shape along a new axis."""
-    if axis == 0:
+    if axis == 0 and not _is_constant_with_dimensions(values):
         # What does not convert as a whole is left to Pack, whose error names the mismatch.
         with contextlib.suppress(TypeError, ValueError):
             return convert_to_tensor(values, name=name)

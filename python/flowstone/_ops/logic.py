@@ -9,7 +9,7 @@ from flowstone._framework.convert import (
 )
 from flowstone._framework.scopes import colocate_with, control_dependencies, name_scope
 from flowstone._framework.tensor import Tensor
-from flowstone._ops.reductions import renamed
+from flowstone._ops.keywords import renamed
 
 __all__ = [
     "check_numerics",

@@ -16,6 +16,7 @@ from flowstone._framework.convert import (
 from flowstone._framework.scopes import name_scope
 from flowstone._framework.tensor import Tensor
 from flowstone._ops import casting
+from flowstone._ops.keywords import renamed
 
 __all__ = [
     "arg_max",
@@ -35,15 +36,6 @@ __all__ = [
     "reduce_prod",
     "reduce_sum",
 ]
-
-
-def renamed(name: str, value: Any, old_name: str, old_value: Any) -> Any:
-    """The value of an argument that has two spellings."""
-    if old_value is None:
-        return value
-    if value is not None:
-        raise ValueError(f"Cannot specify both '{old_name}' and '{name}'")
-    return old_value
 
 
 def _axis_and_keepdims(
