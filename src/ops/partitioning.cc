@@ -11,20 +11,21 @@ namespace {
 void where_kernel(KernelContext& k) {
   const Tensor& x = k.input(0);
   const Tensor mask = x.dtype() == DType::kBool ? x : k.cast(x, DType::kBool);
-  const std::span<const bool> flags = mask.elements<bool>();
+  // Read as bytes, because a fed array may hold any of them as true.
+  const std::span<const std::uint8_t> flags = mask.elements<std::uint8_t>();
   const int rank = x.rank();
-  const int64_t count = std::count(flags.begin(), flags.end(), true);
+  const int64_t count = mask.size() - std::count(flags.begin(), flags.end(), std::uint8_t{0});
   auto* out = k.allocate(0, {count, rank}).data<int64_t>();
   if (rank == 0) return;
   const int64_t* const end = out + count * rank;
   const int64_t width = x.shape()[rank - 1];
   Dims place(rank - 1, 0);
-  for (const bool* row = flags.data(); out != end; row += width) {
+  for (const std::uint8_t* row = flags.data(); out != end; row += width) {
     // Masks defeat branch prediction, so each column is written and only a marked one is kept.
     int64_t* first = out;
     for (int64_t column = 0; column < width && out != end; ++column) {
       out[rank - 1] = column;
-      out += rank * static_cast<int64_t>(row[column]);
+      out += rank * static_cast<int64_t>(row[column] != 0);
     }
     for (int axis = 0; axis < rank - 1; ++axis) {
       for (int64_t* found = first; found != out; found += rank) found[axis] = place[axis];

@@ -83,6 +83,12 @@ def test_sizes_known_in_part_reach_static_shapes(session):
     assert tf.fill(tf.gather(shape, [2, 0]), 1).shape.as_list() == [5, None]
 
 
+def test_where_takes_any_nonzero_byte_as_true(session):
+    mask = tf.placeholder(tf.bool)
+    fed = np.array([0, 255, 0, 2], np.uint8).view(bool)
+    assert session.run(tf.where(mask), {mask: fed}).tolist() == [[1], [3]]
+
+
 def test_broadcast_static_shape():
     def broadcast(a, b):
         return tf.broadcast_static_shape(tf.TensorShape(a), tf.TensorShape(b))
