@@ -86,7 +86,10 @@ Node& Graph::add_border_node(NodeSpec spec, const Site& site) {
 }
 
 FlowContext& Graph::add_context(FlowContext context) {
-  return contexts_.emplace_back(std::move(context));
+  FlowContext& added = contexts_.emplace_back(std::move(context));
+  // A branch's pivot has a value only in that branch, so it needs no Switch to be used there.
+  if (!added.is_loop()) added.pivot->context = &added;
+  return added;
 }
 
 void Graph::refine_shape(Output output, const Shape& shape) {
