@@ -47,15 +47,17 @@ def children(structure: Any) -> list[Any]:
     return list(structure)
 
 
+def mapping_like(mapping: Mapping[Any, Any], items: dict[Any, Any]) -> Any:
+    kind: Any = type(mapping)
+    return kind(mapping.default_factory, items) if isinstance(mapping, defaultdict) else kind(items)
+
+
 def with_children(structure: Any, items: list[Any]) -> Any:
     """A container like `structure` that holds `items`, given in the order of `children`."""
     kind: Any = type(structure)
     if isinstance(structure, Mapping):
         by_key = dict(zip(_sorted_keys(structure), items, strict=True))
-        ordered = {key: by_key[key] for key in structure}
-        if isinstance(structure, defaultdict):
-            return kind(structure.default_factory, ordered)
-        return kind(ordered)
+        return mapping_like(structure, {key: by_key[key] for key in structure})
     if isinstance(structure, Composite):
         remaining = iter(items)
         return kind(*(None if part is None else next(remaining) for part in structure._components))

@@ -61,6 +61,7 @@ def test_only_the_taken_branch_runs():
     sess.run(v.initializer)
     assert [sess.run(step, {p: flag}) for flag in (True, False, True)] == [1, 101, 102]
     assert sess.run(needs_feed, {p: True}) == 1
+    assert step.graph.get_operation_by_name("cond/AssignAdd/Switch").type == "RefSwitch"
 
 
 def test_results_keep_their_structure():

@@ -37,6 +37,12 @@ def test_sums_over_ys_and_paths():
     assert run(tf.gradients(a, a)) == [1]
 
 
+def test_only_the_taken_branch_counts():
+    x, p = tf.constant(2.0), tf.placeholder(tf.bool, [])
+    slope = tf.gradients(tf.cond(p, lambda: x * x, lambda: 3 * x), x)
+    assert [tf.Session().run(slope, {p: flag}) for flag in (True, False)] == [[4], [3]]
+
+
 def test_second_derivative():
     x = tf.constant(2.0)
     assert run(tf.gradients(tf.gradients(x * x * x, x), x)) == [12]

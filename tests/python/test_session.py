@@ -33,6 +33,17 @@ def test_nested_fetches():
     assert (type(ordered), list(ordered.items())) == (collections.OrderedDict, [("z", 1), ("y", 2)])
 
 
+def test_fetched_dicts_take_any_keys():
+    a = tf.constant(1)
+    assert tf.Session().run({a: Pair(a, a), 0: a, "s": a}) == {a: (1, 1), 0: 1, "s": 1}
+    assert a.graph.version == 1
+
+
+def test_a_fetched_result_is_no_fetch():
+    with pytest.raises(TypeError, match="ndarray"):
+        tf.Session().run([tf.constant(1), np.ones(2)])
+
+
 def test_attrs_instances_are_fetched():
     class Box:
         __attrs_attrs__ = (collections.namedtuple("Attribute", "name")("item"),)
@@ -120,7 +131,6 @@ def test_placeholder_with_default():
     [
         (lambda x: (None,), TypeError),
         (lambda x: ([x, 1.5], {x: [1, 2]}), TypeError),
-        (lambda x: (np.ones(2),), TypeError),
         (lambda x: ("absent:0",), ValueError),
         (lambda x: (x, {"absent:0": 1}), TypeError),
         (lambda x: (x, {"x": [1, 2]}), TypeError),

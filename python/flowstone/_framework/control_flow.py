@@ -176,9 +176,7 @@ def cond(
     if isinstance(pred, bool):
         raise TypeError("pred must be a tensor, not a Python bool")
     with name_scope(name, "cond", [pred]):
-        with name_scope("Switch") as switch_name:
-            pred = convert_to_tensor(pred, name="pred")
-            when_false, when_true = raw.Switch(pred, pred, name=switch_name)
+        when_false, when_true = raw.Switch(pred, pred)
         true_pivot = raw.Identity(when_true, name="switch_t")
         false_pivot = raw.Identity(when_false, name="switch_f")
         pred = raw.Identity(pred, name="pred_id")
@@ -270,7 +268,7 @@ def case(
     """The results of the first function whose predicate holds, or else those of `default`.
 
     A plain dict is tried in the order of its predicates' names. With `exclusive`, a run fails if
-    several predicates hold.
+    several predicates hold; as in TensorFlow, a last case that replaces the default is not counted.
     """
     pairs = _case_pairs(pred_fn_pairs)
     predicates = [predicate for predicate, _ in pairs]
@@ -281,5 +279,5 @@ def case(
         if not exclusive:
             return build()
         problem = "tf.case is exclusive, but more than one predicate is true"
-        with control_dependencies([_assert_at_most(1, predicates, problem)]):
+        with control_dependencies([_assert_at_most(1, predicates[: len(pairs)], problem)]):
             return build()

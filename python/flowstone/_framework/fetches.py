@@ -1,11 +1,13 @@
 """Turns what users fetch and feed into what the engine takes."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
 from flowstone import nest
 from flowstone._framework.composite import Composite
 from flowstone._framework.graph import Graph
+from flowstone._framework.operand import Operand
+from flowstone._framework.operation import Operation
 
 
 def resolve(graph: Graph, key: Any, is_feed: bool) -> tuple[int, int] | None:
@@ -33,27 +35,38 @@ def resolve(graph: Graph, key: Any, is_feed: bool) -> tuple[int, int] | None:
     return endpoint
 
 
-def flatten_fetches(fetches: Any) -> tuple[list[Any], Callable[[list[Any]], Any]]:
-    """The single fetches, and a function that nests their values as `fetches` is nested."""
-    leaves = nest.flatten(fetches)
-    flat: list[Any] = []
-    for leaf in leaves:
-        if isinstance(leaf, Composite):
-            flat += (part for part in leaf._components if part is not None)
-        else:
-            flat.append(leaf)
+def _parts(fetches: Any) -> list[Any] | None:
+    """What lies one level down, if anything. Unlike in `nest`, a dict's keys need not sort."""
+    if isinstance(fetches, (Operand, Operation)):
+        return None
+    if isinstance(fetches, Mapping):
+        return list(fetches.values())
+    if isinstance(fetches, Composite) or nest.is_nested(fetches):
+        return nest.children(fetches)
+    if not isinstance(fetches, Hashable):
+        raise TypeError(f"Cannot fetch a {type(fetches).__name__}: it is no Tensor or Operation")
+    return None
 
-    def value_of(leaf: Any, values: Iterator[Any]) -> Any:
-        if not isinstance(leaf, Composite):
-            return next(values)
-        parts = [None if part is None else next(values) for part in leaf._components]
-        return type(leaf)._value_type(*parts)
 
-    def rebuild(values: list[Any]) -> Any:
-        remaining = iter(values)
-        return nest.pack_sequence_as(fetches, [value_of(leaf, remaining) for leaf in leaves])
+def flatten_fetches(fetches: Any) -> list[Any]:
+    parts = _parts(fetches)
+    if parts is None:
+        return [fetches]
+    return [leaf for part in parts for leaf in flatten_fetches(part)]
 
-    return flat, rebuild
+
+def nest_results(fetches: Any, values: Iterator[Any]) -> Any:
+    """Nests the values of `flatten_fetches(fetches)` as `fetches` is nested."""
+    if isinstance(fetches, Composite):
+        fields = [None if part is None else next(values) for part in fetches._components]
+        return type(fetches)._value_type(*fields)
+    parts = _parts(fetches)
+    if parts is None:
+        return next(values)
+    results = [nest_results(part, values) for part in parts]
+    if isinstance(fetches, Mapping):
+        return nest.mapping_like(fetches, dict(zip(fetches, results, strict=True)))
+    return nest.with_children(fetches, results)
 
 
 def _single_feeds(key: Any, value: Any) -> Iterator[tuple[Any, Any]]:

@@ -146,7 +146,7 @@ class Graph:
                     "an operation is named like 'add', and its first output like 'add:0'"
                 )
             return self._element_named(name)
-        if not isinstance(obj, tuple(allowed)):
+        if not isinstance(obj, (Tensor, Operation)) or type(obj) not in allowed:
             raise TypeError(f"Cannot convert a {type(obj).__name__} into a {wanted}")
         if obj.graph is not self:
             raise ValueError(f"{obj!r} is not an element of this graph")

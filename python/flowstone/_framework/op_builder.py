@@ -165,6 +165,8 @@ class OpBuilder:
             self._input(argument, value, dtype, f"{argument.name}_{i}")
             for i, value in enumerate(values)
         ]
+        if not tensors and argument.type_attr and dtype is None:
+            raise ValueError(f"The list '{argument.name}' of {self._type} must not be empty")
         found = len(tensors) if argument.number_attr else [t.dtype._base_enum for t in tensors]
         if attrs.setdefault(argument.length_attr, found) != found:
             raise ValueError(

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, NoReturn, TypeVar
 
 from flowstone import _engine
 from flowstone._framework.defaults import pushed, stacks, withdraw
-from flowstone._framework.fetches import flatten_feeds, flatten_fetches, resolve
+from flowstone._framework.fetches import flatten_feeds, flatten_fetches, nest_results, resolve
 from flowstone._framework.graph import Graph, get_default_graph
 from flowstone.errors import OpError, UnimplementedError
 
@@ -96,16 +96,15 @@ class Session:
         self, fetches: Any, feed_dict: Any = None, options: Any = None, run_metadata: Any = None
     ) -> Any:
         """Computes `fetches`, which may be nested, and returns their values nested alike."""
-        if options is None:
-            result = self._run(fetches, feed_dict)
-            if result is not NotImplemented:
-                return result
-            timeout_ms = 0
-        else:
+        timeout_ms = 0
+        if options is not None:
             _check_message(options, "RunOptions", "options")
             timeout_ms = options.timeout_in_ms
-        flat, rebuild = flatten_fetches(fetches)
-        return rebuild(self._run(flat, flatten_feeds(feed_dict), timeout_ms))
+        result = self._run(fetches, feed_dict, timeout_ms)
+        if result is not NotImplemented:
+            return result
+        values = self._run(flatten_fetches(fetches), flatten_feeds(feed_dict), timeout_ms)
+        return nest_results(fetches, iter(values))
 
     def make_callable(
         self, fetches: Any, feed_list: Sequence[Any] | None = None, accept_options: bool = False
@@ -116,7 +115,7 @@ class Session:
         keys = list(feed_list or ())
         for key in keys:
             resolve(self._graph, key, True)
-        for fetch in flatten_fetches(fetches)[0]:
+        for fetch in flatten_fetches(fetches):
             resolve(self._graph, fetch, False)
 
         def call(*values: Any, options: Any = None, run_metadata: Any = None) -> Any:
@@ -130,7 +129,7 @@ class Session:
         """The plan that `run` would follow for these fetches and feeds, as text."""
         if self._engine_session is None:
             _refuse_closed()
-        return self._engine_session.explain(flatten_fetches(fetches)[0], flatten_feeds(feed_dict))
+        return self._engine_session.explain(flatten_fetches(fetches), flatten_feeds(feed_dict))
 
     def list_devices(self) -> list[DeviceAttributes]:
         memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
