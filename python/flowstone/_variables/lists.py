@@ -94,7 +94,8 @@ def assert_variables_initialized(var_list: Iterable[Variable] | None = None) -> 
     """A tensor that raises FailedPreconditionError if a variable has no value; None for none."""
     ranks = []
     for variable in _or_all(var_list):
-        with tf.colocate_with(variable.op):
+        # A plan knows a rank without reading the variable, so something else must read it.
+        with tf.colocate_with(variable.op), tf.control_dependencies([raw.ExpandDims(variable, 0)]):
             ranks.append(raw.Rank(variable))
     if len(ranks) > 1:
         return tf.stack(ranks)

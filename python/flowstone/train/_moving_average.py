@@ -73,6 +73,10 @@ class ExponentialMovingAverage:
     def apply(self, var_list: Iterable[Any] | None = None) -> Any:
         """An op that moves the averages of `var_list`, by default the trainable variables."""
         sources = tf.trainable_variables() if var_list is None else list(var_list)
+        # As in TensorFlow, only the call that creates an average corrects it.
+        new_tensors = {
+            x for x in sources if not isinstance(x, Variable) and x not in self._averages
+        }
         for source in sources:
             if not source.dtype.base_dtype.is_floating:
                 raise TypeError(f"Cannot average {source.name}, of type {source.dtype.name}.")
@@ -89,7 +93,7 @@ class ExponentialMovingAverage:
                     self._averages[source],
                     source,
                     decay,
-                    self._zero_debias and not isinstance(source, Variable),
+                    self._zero_debias and source in new_tensors,
                 )
                 for source in sources
             ]

@@ -76,9 +76,12 @@ def checks(tf):
         tf.report_uninitialized_variables(),
         tf.report_uninitialized_variables([first, outside]),
         tf.report_uninitialized_variables([]),
-        tf.assert_variables_initialized(),
-        tf.assert_variables_initialized([first, first]),
     ]
+
+
+def assertions(tf):
+    matrix, _ = counting(tf, 2, 2), counting(tf)
+    return tf.assert_variables_initialized(), tf.assert_variables_initialized([matrix])
 
 
 def seeded(function):
@@ -110,6 +113,7 @@ ROWS = [
     row("variable/fed", lambda tf, x: tf.Variable(x, validate_shape=False), floats(2, 3)),
     row("variable/methods", methods, floats(3)),
     row("variable/checks", checks),
+    row("variable/assertions", assertions, reference=assertions),
     row("variable/uninitialised", lambda tf: tf.Variable(1.0, collections=[]) + 1),
     row("assign/special", writes("assign", 11), special()),
     row("assign/empty", writes("assign", 0, 2), floats(0, 2)),
