@@ -139,8 +139,7 @@ void multinomial(KernelContext& k) {
   if (chosen.size() > 0) {
     const int64_t rows = chosen.dim(0);
     const int64_t samples = chosen.dim(1);
-    const int64_t reserved =
-        rows * ((samples + 3) / 4 * 4) * (k.input(0).dtype() == DType::kFloat64 ? 2 : 1);
+    const int64_t reserved = 2 * rows * ((samples + 3) / 4 * 4);
     Tensor fractions(DType::kFloat64, chosen.shape());
     k.backend().random(Distribution::kUniform, reserve(k, reserved * philox::kBlocksPerElement),
                        fractions);
