@@ -84,8 +84,6 @@ Output capture(Graph& graph, Output value, const Site& site) {
   }
   // A tensor may leak out of a branch. Using it when the branch is not taken fails at run time.
   if (is_within(home, site.context)) return value;
-  // A branch's pivot is made outside it, but has a value only when the branch is taken.
-  if (value.node == site.context->pivot) return value;
   if (const auto found = site.context->captured.find(value.key());
       found != site.context->captured.end()) {
     return found->second;

@@ -109,7 +109,11 @@ def _branch_result(result: Any, pivot: Tensor) -> Any:
         return type(result)(*(None if p is None else _branch_result(p, pivot) for p in parts))
     graph = pivot.graph
     tensor = graph.as_graph_element(convert_to_tensor(result))
-    return graph._tensor(graph._engine_graph.capture(tensor._endpoint, graph._site()))
+    inside = graph._engine_graph.capture(tensor._endpoint, graph._site())
+    # Through the predicate, it already waits for all that the cond waits for.
+    for block in graph._state.control_blocks:
+        block.members.add(inside[0])
+    return graph._tensor(inside)
 
 
 def _build_branch(function: Callable[[], Any], pred: Tensor, pivot: Tensor, taken_if: bool) -> Any:
