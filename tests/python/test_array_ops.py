@@ -89,6 +89,10 @@ def test_where_takes_any_nonzero_byte_as_true(session):
     assert session.run(tf.where(mask), {mask: fed}).tolist() == [[1], [3]]
 
 
+def test_any_numpy_integer_is_an_index(session):
+    assert session.run(tf.constant(GRID)[np.uint8(1), np.int16(-1)]) == 5
+
+
 def test_broadcast_static_shape():
     def broadcast(a, b):
         return tf.broadcast_static_shape(tf.TensorShape(a), tf.TensorShape(b))

@@ -75,7 +75,9 @@ def _is_mask(key: Any) -> bool:
 
 
 def _checked(index: Any) -> Any:
-    if isinstance(index, numbers.Integral | Dimension):
+    if isinstance(index, numbers.Integral):
+        return int(index)
+    if isinstance(index, Dimension):
         return index
     if isinstance(index, np.ndarray) and index.ndim == 0 and index.dtype.kind == "i":
         return int(index)
