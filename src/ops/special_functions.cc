@@ -29,6 +29,46 @@ void evaluate(KernelContext& k, double (*function)(const Operands&)) {
   k.set_output(0, k.cast(result, k.output_dtype()));
 }
 
+// Eigen's series takes about 8 sqrt(a) terms where x is near a, and stops at 2000.
+bool outlasts_series(double a, double x) { return a > 5e4 && std::abs(x - a) < 0.1 * a; }
+
+// The first term of Temme's uniform expansion of P(a, x), or with `side` -1 of Q(a, x) = 1 - P.
+// It is off by less than a^-1.5 / 1000.
+double incomplete_gamma_expansion(double a, double x, double side) {
+  const double mu = (x - a) / a;
+  // eta^2 / 2 = mu - log(1 + mu) = mu^2 / 2 * (1 + mu * tail), summed without cancellation.
+  double tail = 0;
+  for (int n = 20; n >= 3; --n) tail = -2.0 / n - mu * tail;
+  const double ratio = std::sqrt(1 + mu * tail);  // eta / mu
+  const double z = mu * ratio * std::sqrt(a / 2);
+  const double coefficient = tail / (ratio * (1 + ratio));  // 1 / mu - 1 / eta
+  return std::erfc(-side * z) / 2 -
+         side * coefficient * std::exp(-z * z) / std::sqrt(2 * std::numbers::pi * a);
+}
+
+double lower_gamma(const Operands& v) {
+  return outlasts_series(v[0], v[1]) ? incomplete_gamma_expansion(v[0], v[1], 1)
+                                     : numext::igamma(v[0], v[1]);
+}
+
+double upper_gamma(const Operands& v) {
+  return outlasts_series(v[0], v[1]) ? incomplete_gamma_expansion(v[0], v[1], -1)
+                                     : numext::igammac(v[0], v[1]);
+}
+
+double lower_gamma_by_a(const Operands& v) {
+  const double a = v[0];
+  const double x = v[1];
+  if (!outlasts_series(a, x)) return numext::igamma_der_a(a, x);
+  // A central difference of the smaller of P and Q, which vary on the scale of sqrt(a).
+  const double side = x < a ? 1 : -1;
+  const double above = a + 1e-5 * std::sqrt(a);
+  const double below = a - 1e-5 * std::sqrt(a);
+  return side *
+         (incomplete_gamma_expansion(above, x, side) - incomplete_gamma_expansion(below, x, side)) /
+         (above - below);
+}
+
 void next_after_kernel(KernelContext& k) {
   if (k.output_dtype() == DType::kFloat64) {
     return evaluate(k, [](const Operands& v) { return std::nextafter(v[0], v[1]); });
@@ -126,23 +166,14 @@ const OpDef kOps[] = {
     {.signature = "Igamma(a: T, x: T) -> (z: T); T: {float32, float64}",
      .shape = broadcast_shapes,
      .gradient = igamma_gradient,
-     .kernel =
-         [](KernelContext& k) {
-           evaluate(k, [](const Operands& v) { return numext::igamma(v[0], v[1]); });
-         }},
+     .kernel = [](KernelContext& k) { evaluate(k, lower_gamma); }},
     {.signature = "Igammac(a: T, x: T) -> (z: T); T: {float32, float64}",
      .shape = broadcast_shapes,
      .gradient = igamma_gradient,
-     .kernel =
-         [](KernelContext& k) {
-           evaluate(k, [](const Operands& v) { return numext::igammac(v[0], v[1]); });
-         }},
+     .kernel = [](KernelContext& k) { evaluate(k, upper_gamma); }},
     {.signature = "IgammaGradA(a: T, x: T) -> (z: T); T: {float32, float64}",
      .shape = broadcast_shapes,
-     .kernel =
-         [](KernelContext& k) {
-           evaluate(k, [](const Operands& v) { return numext::igamma_der_a(v[0], v[1]); });
-         }},
+     .kernel = [](KernelContext& k) { evaluate(k, lower_gamma_by_a); }},
     {.signature = "Polygamma(a: T, x: T) -> (z: T); T: {float32, float64}",
      .shape = broadcast_shapes,
      .gradient = polygamma_gradient,

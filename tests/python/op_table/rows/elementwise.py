@@ -72,7 +72,7 @@ SPECIAL_REFERENCES = {
     "maximum": keeping_nan("maximum"),
     "minimum": keeping_nan("minimum"),
     # TensorFlow's approximation gives +inf for -0.
-    "rsqrt": lambda tf, x: 1 / tf.sqrt(x),
+    "rsqrt": lambda tf, x: tf.where(tf.equal(x, 0), 1 / x, tf.rsqrt(x)),
 }
 
 
@@ -340,9 +340,17 @@ ROWS = [
         f32(-3e9, 3e9),
         reference=lambda tf, x: tf.to_int32(tf.clip_by_value(x, -(2**31), 2**31 - 128)),
     ),
-    *(
-        Row(op, raw(op, "x", "y"), floats(2, 3), floats(3, low=1), gradients=2)
-        for op in ["AddV2", "Div"]
+    Row("Div", raw("Div", "x", "y"), floats(2, 3), floats(3, low=1), gradients=2),
+    # TensorFlow 1.14 has no gradient for it.
+    Row("AddV2", raw("AddV2", "x", "y"), floats(2, 3), floats(3), reference=calling("add")),
+    # TensorFlow's series gives up before it converges. This is the normal approximation.
+    Row(
+        "igamma/huge",
+        calling("igamma"),
+        f32(2**40),
+        f32(2**40 - 2**20, 2**40, 2**40 + 2**21),
+        reference=lambda tf, a, x: 0.5 * tf.erfc((a - x) / tf.sqrt(2 * a)),
+        gradients=0,
     ),
     *(
         Row(f"{op}/integers", raw(op, "x", "y"), i32(-7, 7), i32([-2], [2]))
