@@ -9,7 +9,7 @@ import pytest
 import flowstone as tf
 from flowstone import _engine
 from op_table import store
-from op_table.compare import assert_agrees, assert_identical, assert_results
+from op_table.compare import assert_agrees, assert_identical, assert_results, recorded_results
 from op_table.observe import observe, plain_attr
 from op_table.row import families, rows_of
 
@@ -51,7 +51,7 @@ def test_row(family, row):
             assert len(results) == len(seen["results"]), f"{mode}, {name}: {seen['exception']}"
         assert_results(reruns["plain"], seen["results"], f"{mode}, plain plan", assert_identical)
         for name in TARGETS:
-            assert_results(reruns[name], recorded["known shapes"]["results"], f"{mode}, {name}")
+            assert_results(reruns[name], recorded_results(recorded, mode), f"{mode}, {name}")
 
 
 def describe_attr(attr):

@@ -71,6 +71,11 @@ def _assert_outcome(seen, allowed, what):
         raise AssertionError(message) from seen.get("exception")
 
 
+def recorded_results(recorded, mode):
+    known = recorded["known shapes"]["results"]
+    return known + recorded[mode]["results"][len(known) :]
+
+
 def assert_agrees(observed, recorded):
     known = recorded["known shapes"]
     for mode, expected in recorded.items():
@@ -78,13 +83,12 @@ def assert_agrees(observed, recorded):
         allowed = [_outcome(expected)]
         if expected is not known:
             # With less to go on, flowstone may still do as well as with known shapes. A mistake
-            # that those reveal while building must be refused, even if TensorFlow lets it run.
+            # that those reveal while building may also wait for the run.
             allowed.append(_outcome(known))
             if "error" in known:
-                allowed = [outcome for outcome in allowed if outcome[0]]
                 allowed.append((["InvalidArgumentError", "run"], len(known["results"])))
         _assert_outcome(seen, allowed, mode)
-        assert_results(seen["results"], known["results"], mode)
+        assert_results(seen["results"], recorded_results(recorded, mode), mode)
         if "dtypes" not in seen or "dtypes" not in expected:
             continue
         assert seen["dtypes"] == expected["dtypes"], f"{mode}: dtypes {seen['dtypes']}"

@@ -49,9 +49,11 @@ def answer(row):
             print(f"  {row.name} ({what}): {seen['error']} {str(error).splitlines()[0][:90]}")
         if row.reference or mode == "unknown rank":
             seen.pop("nodes", None)
-    # Values are kept once: the other modes note only how far they got.
+    # Values are kept once: another mode has its own only where it got further.
+    shared = len(observations["known shapes"]["results"])
     for mode in list(MODES)[1:]:
-        observations[mode]["results"] = [None] * len(observations[mode]["results"])
+        results = observations[mode]["results"]
+        results[:shared] = [None] * len(results[:shared])
     return observations
 
 
