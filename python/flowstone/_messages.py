@@ -45,7 +45,7 @@ def message_class(name: str) -> Any:
     from google.protobuf import message_factory
 
     descriptor = _pool().FindMessageTypeByName(f"tensorflow.{name}")
-    cls = message_factory.GetMessageClass(descriptor)
+    cls: Any = message_factory.GetMessageClass(descriptor)
     # Protobuf's own way of pickling looks in the default pool.
     cls.__reduce__ = lambda message: (_parse, (name, message.SerializeToString()))
     for nested in descriptor.nested_types_by_name:
