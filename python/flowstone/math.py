@@ -3,6 +3,7 @@
 # ruff: noqa: F401
 
 from flowstone._namespace import lazy_namespace as _lazy_namespace
+from flowstone._ops.array import invert_permutation
 from flowstone._ops.logic import (
     equal,
     greater,

@@ -29,8 +29,13 @@ void evaluate(KernelContext& k, double (*function)(const Operands&)) {
   k.set_output(0, k.cast(result, k.output_dtype()));
 }
 
-// Eigen's series takes about 8 sqrt(a) terms where x is near a, and stops at 2000.
-bool outlasts_series(double a, double x) { return a > 5e4 && std::abs(x - a) < 0.1 * a; }
+// Eigen's series takes about 8 sqrt(a) terms where x is near a, and stops at a fixed number.
+constexpr double kValueTerms = 2000;
+constexpr double kDerivativeTerms = 500;
+
+bool outlasts_series(double a, double x, double terms) {
+  return 9 * std::sqrt(a) > terms && std::abs(x - a) < 0.1 * a;
+}
 
 // The first term of Temme's uniform expansion of P(a, x), or with `side` -1 of Q(a, x) = 1 - P.
 // It is off by less than a^-1.5 / 1000.
@@ -47,19 +52,19 @@ double incomplete_gamma_expansion(double a, double x, double side) {
 }
 
 double lower_gamma(const Operands& v) {
-  return outlasts_series(v[0], v[1]) ? incomplete_gamma_expansion(v[0], v[1], 1)
-                                     : numext::igamma(v[0], v[1]);
+  return outlasts_series(v[0], v[1], kValueTerms) ? incomplete_gamma_expansion(v[0], v[1], 1)
+                                                  : numext::igamma(v[0], v[1]);
 }
 
 double upper_gamma(const Operands& v) {
-  return outlasts_series(v[0], v[1]) ? incomplete_gamma_expansion(v[0], v[1], -1)
-                                     : numext::igammac(v[0], v[1]);
+  return outlasts_series(v[0], v[1], kValueTerms) ? incomplete_gamma_expansion(v[0], v[1], -1)
+                                                  : numext::igammac(v[0], v[1]);
 }
 
 double lower_gamma_by_a(const Operands& v) {
   const double a = v[0];
   const double x = v[1];
-  if (!outlasts_series(a, x)) return numext::igamma_der_a(a, x);
+  if (!outlasts_series(a, x, kDerivativeTerms)) return numext::igamma_der_a(a, x);
   // A central difference of the smaller of P and Q, which vary on the scale of sqrt(a).
   const double side = x < a ? 1 : -1;
   const double above = a + 1e-5 * std::sqrt(a);
