@@ -3,7 +3,6 @@
 # ruff: noqa: F401
 
 from flowstone._namespace import lazy_namespace as _lazy_namespace
-from flowstone._ops.array import matrix_band_part as band_part
 from flowstone._ops.array import matrix_diag as diag
 from flowstone._ops.array import matrix_diag_part as diag_part
 from flowstone._ops.array import matrix_set_diag as set_diag
