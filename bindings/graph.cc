@@ -9,6 +9,7 @@
 #include "autodiff/gradients.h"
 #include "common.h"
 #include "graph/inference.h"
+#include "graph/loop.h"
 #include "graph/op.h"
 // After Python.h.
 #include <frameobject.h>
@@ -35,6 +36,11 @@ struct SiteSpec {
     Site resolved = site;
     for (int64_t id : control_inputs) resolved.control_inputs.push_back(&owner.node(id));
     return resolved;
+  }
+
+  Site in_loop(const GraphHandle& owner) const {
+    require(site.context != nullptr && site.context->is_loop(), "the site is not a loop");
+    return in(owner);
   }
 };
 
@@ -299,6 +305,44 @@ void bind_graph(nb::module_& module) {
                                            .pivot = &self.node(pivot)}));
           },
           "name"_a, "outer"_a.none(), "predicate"_a, "taken_if"_a, "pivot"_a)
+      .def(
+          "add_loop",
+          [](Self self, std::string name, const ContextHandle* outer, int parallel_iterations) {
+            return from_context(self, &self.graph->add_context(
+                                          {.kind = FlowContext::Kind::kLoop,
+                                           .outer = outer == nullptr ? nullptr : outer->context,
+                                           .name = std::move(name),
+                                           .parallel_iterations = parallel_iterations}));
+          },
+          "name"_a, "outer"_a.none(), "parallel_iterations"_a)
+      .def(
+          "add_loop_variable",
+          [](Self self, const SiteSpec& site, nb::handle initial, nb::handle shape) {
+            return from_output(building([&] {
+              return add_loop_variable(*self.graph, site.in_loop(self), self.output(initial),
+                                       to_shape(shape));
+            }));
+          },
+          "site"_a, "initial"_a, "shape"_a.none())
+      .def("set_loop_condition",
+           [](Self self, const SiteSpec& site, nb::handle condition) {
+             building([&] {
+               set_loop_condition(*self.graph, site.in_loop(self), self.output(condition));
+             });
+           })
+      .def("enter_loop_body",
+           [](Self self, const SiteSpec& site, nb::handle variable) {
+             return from_output(building([&] {
+               return enter_loop_body(*self.graph, site.in_loop(self), self.output(variable));
+             }));
+           })
+      .def("close_loop_variable",
+           [](Self self, const SiteSpec& site, nb::handle variable, nb::handle next) {
+             return from_output(building([&] {
+               return close_loop_variable(*self.graph, site.in_loop(self), self.output(variable),
+                                          self.output(next));
+             }));
+           })
       .def("capture",
            [](Self self, nb::handle value, const SiteSpec& site) {
              return from_output(

@@ -1,32 +1,31 @@
 #include "autodiff/gradients.h"
 
 #include <algorithm>
-#include <queue>
-#include <unordered_set>
 
 #include "autodiff/accumulate.h"
+#include "autodiff/backward_loop.h"
 #include "autodiff/branches.h"
-#include "graph/graph.h"
+#include "autodiff/paths.h"
+#include "graph/loop.h"
 #include "graph/op.h"
 #include "graph/roles.h"
 
 namespace flowstone {
 namespace {
 
-bool carries_gradient(Output x) {
-  const DType dtype = gradient_dtype(x);
-  return is_floating(dtype) || is_complex(dtype) || dtype == DType::kVariant;
+bool is_any_set(const std::vector<Gradient>& gradients) {
+  return std::any_of(gradients.begin(), gradients.end(),
+                     [](const Gradient& g) { return static_cast<bool>(g); });
 }
 
 class Backpropagation {
  public:
   Backpropagation(Graph& graph, const GradientRequest& request)
-      : graph_(graph), request_(request) {}
+      : graph_(graph), request_(request), paths_(request) {}
 
   std::vector<Gradient> run() {
-    find_paths();
     for (std::size_t i = 0; i < request_.ys.size(); ++i) seed(i);
-    for (Node* node : reverse_order()) differentiate(*node);
+    differentiate_steps(nullptr, nullptr);
     std::vector<Gradient> results;
     results.reserve(request_.xs.size());
     for (const Output x : request_.xs) results.push_back(total(x));
@@ -34,82 +33,21 @@ class Backpropagation {
   }
 
  private:
-  bool varies(Output output) const { return varying_.contains(output.key()); }
-
-  // Finds the tensors that depend on an x and on which a y depends.
-  void find_paths() {
-    std::unordered_set<int64_t> stopped;
-    for (const Output output : request_.stop) stopped.insert(output.key());
-    std::unordered_set<const Node*> ancestors;
-    std::vector<Output> stack = request_.ys;
-    while (!stack.empty()) {
-      const Output output = stack.back();
-      stack.pop_back();
-      if (!carries_gradient(output) || stopped.contains(output.key())) continue;
-      if (ancestors.insert(output.node).second) {
-        stack.insert(stack.end(), output.node->inputs.begin(), output.node->inputs.end());
-      }
-    }
-    stack = request_.xs;
-    while (!stack.empty()) {
-      const Output output = stack.back();
-      stack.pop_back();
-      if (!carries_gradient(output) || !varying_.insert(output.key()).second) continue;
-      for (Node* consumer : output.node->consumers) {
-        if (!ancestors.contains(consumer) || pending_.contains(consumer)) continue;
-        if (std::count(consumer->inputs.begin(), consumer->inputs.end(), output) == 0) continue;
-        pending_[consumer] = 0;
-        for (int i = 0; i < std::ssize(consumer->outputs); ++i) {
-          if (!stopped.contains(Output{consumer, i}.key())) stack.push_back({consumer, i});
-        }
-      }
-    }
-    stopped_ = std::move(stopped);
-  }
-
-  // Each node after all its consumers, and otherwise the newest first.
-  std::vector<Node*> reverse_order() {
-    const auto for_each_producer = [&](Node* node, auto visit) {
-      for (const Output input : node->inputs) {
-        const auto found = pending_.find(input.node);
-        if (found != pending_.end()) visit(*found);
-      }
-    };
-    for (auto& entry : pending_)
-      for_each_producer(entry.first, [](auto& producer) { ++producer.second; });
-    std::priority_queue<int> ready;
-    for (const auto& [node, consumers] : pending_) {
-      if (consumers == 0) ready.push(node->id);
-    }
-    std::vector<Node*> order;
-    while (!ready.empty()) {
-      order.push_back(&graph_.node(ready.top()));
-      ready.pop();
-      for_each_producer(order.back(), [&](auto& producer) {
-        if (--producer.second == 0) ready.push(producer.first->id);
-      });
-    }
-    if (order.size() != pending_.size())
-      fail(Code::kUnimplemented, "gradients through while loops are not supported");
-    return order;
-  }
-
   // Where the gradients of a context's nodes are built.
   FlowContext* mirror(FlowContext* forward) {
     FlowContext* base = request_.site.context;
     if (is_within(base, forward)) return base;
-    if (is_within(forward, base)) return forward;
-    FlowContext*& known = mirrors_[forward];
-    if (known != nullptr) return known;
-    Builder outside(graph_, request_.site);
-    outside.site().context = mirror(forward->outer);
+    if (const auto found = mirrors_.find(forward); found != mirrors_.end()) return found->second;
+    if (is_within(forward, base) && paths_.region_of(forward) == nullptr) return forward;
+    Builder outside(graph_, site_for(*forward->predicate.node, forward->outer));
     const Term predicate = outside.op("Identity", {outside.term(forward->predicate)});
     const Term side = outside.outputs("Switch", {predicate, predicate})[forward->taken_if ? 1 : 0];
-    return known = &graph_.add_context({.outer = outside.site().context,
-                                        .name = forward->name,
-                                        .predicate = predicate,
-                                        .taken_if = forward->taken_if,
-                                        .pivot = outside.op("Identity", {side}).node});
+    Node* pivot = outside.op("Identity", {side}).node;
+    return mirrors_[forward] = &graph_.add_context({.outer = outside.site().context,
+                                                    .name = forward->name,
+                                                    .predicate = predicate,
+                                                    .taken_if = forward->taken_if,
+                                                    .pivot = pivot});
   }
 
   Site site_for(const Node& node, FlowContext* forward_context) {
@@ -118,12 +56,14 @@ class Backpropagation {
     site.context = mirror(forward_context);
     if (!node.origin.empty()) site.origin = node.origin;
     if (request_.colocate) site.device = node.device;
+    // A backward loop waits as a whole.
+    if (paths_.region_of(forward_context) != nullptr) site.control_inputs.clear();
     return site;
   }
 
   void seed(std::size_t i) {
     const Output y = request_.ys[i];
-    if (!varies(y) && !stopped_.contains(y.key())) return;
+    if (!paths_.varies(y)) return;
     Gradient gradient = request_.grad_ys.empty() ? Gradient() : request_.grad_ys[i];
     Builder builder(graph_, site_for(*y.node, y.node->context));
     builder.site().scope = request_.site.scope;
@@ -136,23 +76,23 @@ class Backpropagation {
   }
 
   void contribute(Output x, Gradient gradient, const Site& site) {
+    if (!gradient || !paths_.varies(x)) return;
     if (gradient.values.dtype() != gradient_dtype(x)) {
       throw TypeError(text("the gradient of '{}' must be {}, but is {}", x.name(),
                            gradient_dtype(x), gradient.values.dtype()));
+    }
+    // A gradient for a tensor of a branch must be dead when that branch is not taken.
+    Site inside = site;
+    inside.context = mirror(x.node->context);
+    if (!is_within(inside.context, site.context)) inside.context = site.context;
+    for (Output* part : {&gradient.values, &gradient.indices, &gradient.dense_shape}) {
+      if (*part) *part = capture(graph_, *part, inside);
     }
     if (!gradient.is_sparse()) {
       require(gradient.values.shape().is_compatible_with(gradient_shape(x)),
               "the gradient of '{}' must have shape {}, but has shape {}", x.name(),
               gradient_shape(x), gradient.values.shape());
       graph_.refine_shape(gradient.values, gradient_shape(x));
-    }
-    // A gradient for a tensor of a branch must be dead when that branch is not taken.
-    Site inside = site;
-    inside.context = mirror(x.node->context);
-    if (is_within(inside.context, site.context)) {
-      for (Output* part : {&gradient.values, &gradient.indices, &gradient.dense_shape}) {
-        if (*part) *part = capture(graph_, *part, inside);
-      }
     }
     parts_[x.key()].push_back(gradient);
   }
@@ -167,58 +107,123 @@ class Backpropagation {
     return found->second[0];
   }
 
+  Gradient flowing_into(Output output) {
+    return paths_.is_stopped(output) ? Gradient() : total(output);
+  }
+
+  void differentiate_steps(const FlowContext* region, BackwardLoop* backward) {
+    for (const Paths::Step step : paths_.steps_in(region)) {
+      if (step.loop != nullptr) {
+        differentiate_loop(*step.loop, backward);
+        continue;
+      }
+      const Role role = role_of(*step.node);
+      const bool is_border =
+          role == Role::kEnter || role == Role::kExit || back_edge_of(*step.node) >= 0;
+      if (region == nullptr || !is_border) differentiate(*step.node);
+    }
+  }
+
+  // The backward loop carries one gradient for each loop variable, and one sum for each tensor
+  // that the forward loop takes from outside.
+  void differentiate_loop(FlowContext& loop, BackwardLoop* outer) {
+    std::vector<Node*> heads;
+    std::vector<Node*> invariants;
+    for (const Paths::Step step : paths_.steps_in(&loop)) {
+      if (step.node != nullptr && back_edge_of(*step.node) >= 0) heads.push_back(step.node);
+      if (step.node != nullptr && is_loop_invariant(*step.node)) invariants.push_back(step.node);
+    }
+    Builder outside(graph_, site_for(*loop.predicate.node, loop.outer));
+    Site forward_site = outside.site();
+    forward_site.context = &loop;
+    std::vector<Output> exits;
+    std::vector<Gradient> of_exits;
+    for (Node* head : heads) {
+      exits.push_back(exit_of(graph_, forward_site, {head, 0}));
+      of_exits.push_back(flowing_into(exits.back()));
+    }
+    if (!is_any_set(of_exits)) return;
+
+    BackwardLoop backward(graph_, loop, outside.site(), outer,
+                          [this](FlowContext* branch) { return mirror(branch); });
+    mirrors_[&loop] = backward.context();
+    std::vector<BackwardLoop::Variable> variables;
+    for (std::size_t i = 0; i < heads.size(); ++i) {
+      variables.push_back(backward.add_variable(dense_or_zeros(outside, of_exits[i], exits[i]),
+                                                gradient_shape({heads[i], 0})));
+      contribute(heads[i]->inputs[back_edge_of(*heads[i])], {variables[i].in_body},
+                 backward.inside());
+    }
+    differentiate_steps(&loop, &backward);
+
+    Builder inside(graph_, backward.inside());
+    for (std::size_t i = 0; i < heads.size(); ++i) {
+      const Output head = {heads[i], 0};
+      const Output result = backward.close(variables[i], dense_or_zeros(inside, total(head), head));
+      const Node& enter = *head.node->inputs[1 - back_edge_of(*head.node)].node;
+      contribute(enter.inputs[0], {result}, outside.site());
+    }
+    for (Node* enter : invariants) {
+      const Gradient each = total({enter, 0});
+      if (each)
+        contribute(enter->inputs[0], sum_over_iterations(backward, outside, enter->inputs[0], each),
+                   outside.site());
+    }
+  }
+
+  static Output dense_or_zeros(Builder& builder, const Gradient& gradient, Output x) {
+    return gradient ? to_dense(builder, gradient) : zeros_like(builder.term(x));
+  }
+
+  Gradient sum_over_iterations(BackwardLoop& backward, Builder& outside, Output x,
+                               const Gradient& each) {
+    Builder inside(graph_, backward.inside());
+    if (!each.is_sparse()) {
+      const auto sum = backward.add_variable(zeros_like(outside.term(x)), gradient_shape(x));
+      return {backward.close(
+          sum, inside.op("AddN", {inside.term(sum.in_body), inside.term(each.values)}))};
+    }
+    const Gradient none =
+        no_slices(outside, gradient_dtype(x), shape_of(outside.term(x)), each.indices.dtype());
+    const auto values =
+        backward.add_variable(none.values, Shape{kUnknown} + gradient_shape(x).slice(1));
+    const auto indices = backward.add_variable(none.indices, {kUnknown});
+    const Gradient joined = accumulate(inside, {{values.in_body, indices.in_body, {}}, each});
+    return {backward.close(values, joined.values), backward.close(indices, joined.indices),
+            none.dense_shape};
+  }
+
   void differentiate(Node& node) {
     std::vector<Gradient> of_outputs(node.outputs.size());
-    for (int i = 0; i < std::ssize(of_outputs); ++i) {
-      if (!stopped_.contains(Output{&node, i}.key())) of_outputs[i] = total({&node, i});
-    }
-    if (std::none_of(of_outputs.begin(), of_outputs.end(),
-                     [](const Gradient& g) { return static_cast<bool>(g); }))
-      return;
+    for (int i = 0; i < std::ssize(of_outputs); ++i) of_outputs[i] = flowing_into({&node, i});
+    if (!is_any_set(of_outputs)) return;
     std::vector<bool> needed;
     needed.reserve(node.inputs.size());
-    for (const Output input : node.inputs) needed.push_back(varies(input));
+    for (const Output input : node.inputs) needed.push_back(paths_.varies(input));
 
     FlowContext* context = brings_into_branch(node) ? node.context->outer : node.context;
     GradientContext g(graph_, site_for(node, context), node, std::move(of_outputs), needed);
     try {
       apply_rule(g);
-      for (int i = 0; i < g.num_inputs(); ++i) {
-        if (needed[i] && g.of_inputs()[i]) contribute(node.inputs[i], g.of_inputs()[i], g.site());
-      }
+      for (int i = 0; i < g.num_inputs(); ++i)
+        contribute(node.inputs[i], g.of_inputs()[i], g.site());
     } catch (Error& error) {
       error.blame(node.id, "in the gradient of " + node.describe());
       throw;
     }
   }
 
-  static bool brings_into_branch(const Node& node) {
-    return role_of(node) == Role::kSwitch && node.context != nullptr && !node.context->is_loop() &&
-           node.inputs[1] == node.context->predicate;
-  }
-
-  void apply_rule(GradientContext& g) {
+  void apply_rule(GradientContext& g) const {
     const Node& node = g.forward();
     const Role role = role_of(node);
     if (request_.is_overridden && request_.is_overridden(node)) {
       request_.override(g);
     } else if (role == Role::kSwitch) {
-      // Asked for within the branch, a gradient exists only there and needs no other side.
-      if (brings_into_branch(node) && is_within(request_.site.context, node.context)) {
-        g.set(0, g.incoming(node.context->taken_if ? 1 : 0));
-      } else {
-        switch_gradient(g);
-      }
+      apply_switch_rule(g);
     } else if (role == Role::kMerge) {
-      for (int i = 0; i < g.num_inputs(); ++i) {
-        if (!g.needs(i)) continue;
-        const FlowContext* branch = node.inputs[i].node->context;
-        if (branch != node.context && is_within(branch, node.context)) {
-          g.set(i, g.incoming(0));
-        } else {
-          merge_gradient(g, i);
-        }
-      }
+      apply_merge_rule(g);
+    } else if (role == Role::kEnter || role == Role::kNextIteration) {
+      pass_gradient(g);
     } else if (node.op->gradient != nullptr) {
       node.op->gradient(g);
     } else {
@@ -227,11 +232,34 @@ class Backpropagation {
     }
   }
 
+  void apply_switch_rule(GradientContext& g) const {
+    const Node& node = g.forward();
+    if (role_of(*node.inputs[1].node) == Role::kLoopCond) {
+      g.set(0, g.incoming(1));
+    } else if (brings_into_branch(node) && is_within(request_.site.context, node.context)) {
+      // Asked for within the branch, a gradient exists only there and needs no other side.
+      g.set(0, g.incoming(node.context->taken_if ? 1 : 0));
+    } else {
+      switch_gradient(g);
+    }
+  }
+
+  static void apply_merge_rule(GradientContext& g) {
+    const Node& node = g.forward();
+    for (int i = 0; i < g.num_inputs(); ++i) {
+      if (!g.needs(i)) continue;
+      const FlowContext* branch = node.inputs[i].node->context;
+      if (branch != node.context && is_within(branch, node.context)) {
+        g.set(i, g.incoming(0));
+      } else {
+        merge_gradient(g, i);
+      }
+    }
+  }
+
   Graph& graph_;
   const GradientRequest& request_;
-  std::unordered_set<int64_t> varying_;
-  std::unordered_set<int64_t> stopped_;
-  std::unordered_map<Node*, int> pending_;  // the nodes on a path, with their consumers on one
+  Paths paths_;
   std::unordered_map<int64_t, std::vector<Gradient>> parts_;
   std::unordered_map<const FlowContext*, FlowContext*> mirrors_;
 };

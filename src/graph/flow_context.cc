@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/graph.h"
+#include "graph/roles.h"
 
 namespace flowstone {
 namespace {
@@ -73,12 +74,18 @@ bool is_loop_invariant(const Node& node) {
          node.attr("is_constant").as_bool();
 }
 
+bool brings_into_branch(const Node& node) {
+  return role_of(node) == Role::kSwitch && node.context != nullptr && !node.context->is_loop() &&
+         node.inputs[1] == node.context->predicate;
+}
+
 Output capture(Graph& graph, Output value, const Site& site) {
   FlowContext* home = value.node->context;
   FlowContext* loop = loop_of(home);
   if (!is_within(site.context, loop)) {
-    if (const FlowContext* backward = loop_retracing(loop, site.context)) {
-      return capture(graph, backward->recall(value), site);
+    const FlowContext* backward = loop_retracing(loop, site.context);
+    if (backward != nullptr && backward->recall) {
+      return capture(graph, backward->recall(value, site), site);
     }
     require_reachable(*value.node, loop, site.context);
   }

@@ -28,7 +28,7 @@ struct FlowContext {
   const FlowContext* forward = nullptr;
   // For such a loop: gives a tensor of the forward loop, or of a branch in it, as it was in the
   // iteration being retraced.
-  std::function<Output(Output)> recall;
+  std::function<Output(Output value, const Site& user)> recall;
 
   bool is_loop() const { return kind == Kind::kLoop; }
 };
@@ -41,6 +41,9 @@ FlowContext* loop_of(FlowContext* context);
 
 // Whether the node brings an outer tensor into every iteration of a loop.
 bool is_loop_invariant(const Node& node);
+
+// Whether the node is a Switch that brings an outer tensor into its branch.
+bool brings_into_branch(const Node& node);
 
 // Captures the inputs of a node-to-be, and returns the site with the control inputs it needs.
 Site enter_context(Graph& graph, const std::string& name, std::vector<Output>& inputs,

@@ -114,7 +114,7 @@ void apply_shape_rule(ShapeContext& context) {
 void pass_held_info(const InputInfos& inputs, std::span<TensorInfo> outputs) {
   for (TensorInfo& output : outputs) {
     if (output.dtype != DType::kResource || output.held_dtype != DType::kInvalid) continue;
-    if (inputs.empty()) return;
+    if (inputs.empty() || inputs[0]->dtype != DType::kResource) return;
     output.held_dtype = inputs[0]->held_dtype;
     output.held_shape = inputs[0]->held_shape;
   }

@@ -6,9 +6,9 @@
 #include "graph/flow_context.h"
 #include "graph/op.h"
 #include "graph/typing.h"
+#include "plan/containers.h"
 #include "plan/guards.h"
 #include "plan/passes.h"
-#include "plan/simplify.h"
 
 namespace flowstone {
 namespace {
@@ -42,6 +42,7 @@ class Lowering {
         optimize_(optimize),
         guards_(plan_),
         simplifier_(plan_, optimize),
+        containers_(plan_, simplifier_),
         lowered_(subgraph.units.size()) {
     for (const Node* node : subgraph.variables) {
       plan_.variables.push_back(
@@ -205,8 +206,9 @@ class Lowering {
       instruction.variables.push_back(is_written ? subgraph_.location_of(node.inputs[i]).variable
                                                  : kNone);
     }
-    for (int slot : simplifier_.add(std::move(instruction)))
-      result.outputs.push_back({slot, result.guard});
+    const Ids slots = optimize_ ? containers_.add(std::move(instruction))
+                                : simplifier_.add(std::move(instruction));
+    for (int slot : slots) result.outputs.push_back({slot, result.guard});
   }
 
   void lower_switch(const Unit& unit, LoweredUnit& result) {
@@ -351,10 +353,7 @@ class Lowering {
     }
     const Node& node = *cause.node;
     if (role_of(node) != Role::kSwitch) return text("'{}' has no value in this run", fetch.name());
-    const std::string& switched = node.context != nullptr && !node.context->is_loop() &&
-                                          node.context->predicate == node.inputs[1]
-                                      ? node.context->name
-                                      : node.name;
+    const std::string& switched = brings_into_branch(node) ? node.context->name : node.name;
     return text("'{}' has no value: it needs the {} branch of '{}', which was not taken",
                 fetch.name(), cause.index == 1, switched);
   }
@@ -366,6 +365,7 @@ class Lowering {
   Plan plan_;
   Guards guards_;
   Simplifier simplifier_;
+  Containers containers_;
   std::vector<LoweredUnit> lowered_;
 };
 

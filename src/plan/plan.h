@@ -62,7 +62,8 @@ struct Instruction {
   std::vector<MapCall> calls;
   int jump = kNone;
   bool is_required = false;  // whether or not anything uses its outputs
-  Ids releases;              // slots that nothing later needs
+  int fills = kNone;  // the handle of a stack: the instruction is needed if that is used later
+  Ids releases;       // slots that nothing later needs
 };
 
 // A fixed-order program for one request. It never changes once built.

@@ -27,7 +27,9 @@ void remove_unused(Plan& plan) {
     const bool shapes_loop = instruction.kind == Kind::kLoopBegin ||
                              instruction.kind == Kind::kRepeat ||
                              instruction.kind == Kind::kLoopEnd;
-    if (!instruction.is_required && !shapes_loop && !any_used(instruction.outputs, slot_is_used) &&
+    const bool fills_used = instruction.fills != kNone && slot_is_used[instruction.fills];
+    if (!instruction.is_required && !fills_used && !shapes_loop &&
+        !any_used(instruction.outputs, slot_is_used) &&
         !any_used(flags.last(flags_set), flag_is_used)) {
       continue;
     }

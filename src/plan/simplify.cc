@@ -120,7 +120,9 @@ Ids Simplifier::append(Instruction instruction, std::vector<TensorInfo> outputs)
 
 void Simplifier::require_slot(int slot) {
   const auto producer = producers_.find(slot);
-  if (producer != producers_.end()) plan_.instructions[producer->second].is_required = true;
+  if (producer == producers_.end()) return;
+  Instruction& instruction = plan_.instructions[producer->second];
+  instruction.is_required |= instruction.node->op->effect == Effect::kNone;
 }
 
 const Instruction* Simplifier::find_duplicate(const Instruction& instruction,

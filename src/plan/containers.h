@@ -1,0 +1,29 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "plan/simplify.h"
+
+namespace flowstone {
+
+// Follows what goes into stacks and tensor arrays, so that what comes out has a known shape. A
+// stack that holds a constant, or whose values nothing uses, is not filled at all.
+class Containers {
+ public:
+  Containers(Plan& plan, Simplifier& simplifier) : plan_(plan), simplifier_(simplifier) {}
+
+  // As Simplifier::add.
+  Ids add(Instruction instruction);
+
+ private:
+  Ids add_pop(Instruction pop);
+  void learn_element_shape(const Instruction& scatter);
+
+  Plan& plan_;
+  Simplifier& simplifier_;
+  // These map a handle's slot to an instruction.
+  std::unordered_map<int, int> pushes_;
+  std::unordered_map<int, int> uniform_arrays_;
+};
+
+}  // namespace flowstone
