@@ -103,6 +103,7 @@ void add_max_pool(int64_t batch, int64_t side, int64_t channels, int64_t size) {
 
 void add_all() {
   add_dense(1, 1, 1);
+  add_dense(48, 128, 64);
   add_dense(1, 1024, 1024);
   add_dense(7, 1024, 1024);
   add_dense(1000, 1000, 1);
@@ -124,6 +125,8 @@ void add_all() {
   add_convolution(1, 8, 64, 64, 3);
   add_convolution(7, 30, 37, 51, 3);
   add_convolution(8, 28, 256, 256, 3);
+  add_convolution(1, 28, 512, 512, 3);
+  add_convolution(32, 32, 32, 3, 3);
   add_convolution(4, 7, 512, 512, 3);
   add_convolution(32, 16, 64, 128, 4, 2);
   add_convolution(4, 224, 3, 64, 7, 2);

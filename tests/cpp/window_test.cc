@@ -112,9 +112,10 @@ TEST(Convolution, MatchesLoopsOnRandomWindows) {
 
 TEST(Convolution, MatchesLoopsWhereWorkIsBlockedAndShared) {
   Draws draws(4);
-  for (const Geometry& g : {square(9, 28, 27, 1, 16, 5, 2), square(2, 19, 21, 3, 70, 7, 3, 2),
-                            square(1, 7, 7, 150, 70, 3, 1, 2), square(3, 9, 9, 40, 50, 1, 0),
-                            square(0, 5, 5, 2, 2, 3, 1), square(2, 5, 5, 0, 2, 3, 1)}) {
+  for (const Geometry& g :
+       {square(9, 28, 27, 1, 16, 5, 2), square(2, 19, 21, 3, 70, 7, 3, 2),
+        square(1, 7, 7, 150, 70, 3, 1, 2), square(3, 9, 9, 40, 50, 1, 0),
+        square(4, 17, 16, 37, 2, 4, 2), square(0, 5, 5, 2, 2, 3, 1), square(2, 5, 5, 0, 2, 3, 1)}) {
     check_convolution(draws, g, DType::kFloat32);
   }
 }
@@ -123,7 +124,8 @@ TEST(Convolution, WinogradMatchesLoops) {
   Draws draws(5);
   for (const Geometry& g : {square(2, 14, 14, 32, 64, 5, 2), square(2, 15, 18, 19, 21, 5, 0),
                             square(2, 11, 12, 29, 70, 3, 1), square(2, 14, 14, 140, 30, 3, 0),
-                            square(2, 8, 11, 24, 24, 3, 4), square(33, 16, 16, 14, 14, 3, 1)}) {
+                            square(1, 12, 16, 110, 90, 3, 1), square(2, 8, 11, 24, 24, 3, 4),
+                            square(33, 16, 16, 14, 14, 3, 1)}) {
     Tensor y(DType::kFloat32, g.out);
     ASSERT_TRUE(products::try_winograd<float>(products::Direction::kForward, g.window,
                                               Tensor::zeros(y.dtype(), g.in),

@@ -26,9 +26,16 @@ class DirectConvolution {
         pixels_(out.size() / out_channels_),
         depth_(filter.size() / out_channels_),
         in_per_pixel_(divide_up(in.size(), pixels_)),
-        packed_(is_packed_already(direction) ? 0 : depth_ * kernels_.padded(out_channels_)),
+        by_dots_(prefers_dots(direction, window)),
+        packed_(is_packed_already(direction)
+                    ? 0
+                    : depth_ * (by_dots_ ? out_channels_ : kernels_.padded(out_channels_))),
         filter_(is_packed_already(direction) ? filter.data<T>() : packed_.data()) {
-    if (!is_packed_already(direction)) pack_filter(direction, filter.data<T>());
+    if (by_dots_) {
+      transpose_filter(direction, filter.data<T>());
+    } else if (!is_packed_already(direction)) {
+      pack_filter(direction, filter.data<T>());
+    }
   }
 
   void run() const {
@@ -54,6 +61,31 @@ class DirectConvolution {
   bool is_packed_already(Direction direction) const {
     return direction == Direction::kForward && out_channels_ <= kernels_.panel_width &&
            out_channels_ % kernels_.lanes == 0;
+  }
+
+  bool prefers_dots(Direction direction, const Window& window) const {
+    int64_t taps = 1;
+    for (int i = 0; i < 3; ++i)
+      taps *= direction == Direction::kForward ? window.size[i]
+                                               : divide_up(window.size[i], window.stride[i]);
+    const bool taps_join = sweep_.width().tap_step == 1 && sweep_.width().tap_source_step == 1;
+    const int64_t joined = taps_join ? window.size[2] : 1;
+    return kernels_.prefers_dots(out_channels_, taps / joined, joined * in_channels_);
+  }
+
+  void transpose_filter(Direction direction, const T* filter) const {
+    const int64_t taps = depth_ / in_channels_;
+    T* to = packed_.data();
+    for (int64_t column = 0; column < out_channels_; ++column) {
+      if (direction == Direction::kForward) {
+        for (int64_t k = 0; k < depth_; ++k) *to++ = filter[k * out_channels_ + column];
+      } else {
+        for (int64_t tap = taps - 1; tap >= 0; --tap) {
+          to =
+              std::copy_n(filter + (tap * out_channels_ + column) * in_channels_, in_channels_, to);
+        }
+      }
+    }
   }
 
   void pack_filter(Direction direction, const T* filter) const {
@@ -96,6 +128,9 @@ class DirectConvolution {
       });
       if (rows == 0) return;
       const Segments taps = inner_axis(region);
+      if (by_dots_)
+        return kernels_.dots(
+            {{in_, 0, sources}, filter_, depth_, {out_, 0, targets}, 1, rows, out_channels_, taps});
       for (int64_t panel = panels.first; panel < panels.last(); ++panel) {
         const int64_t column = panel * kernels_.panel_width;
         const int64_t columns = kernels_.columns_of(panel, out_channels_);
@@ -162,8 +197,10 @@ class DirectConvolution {
   int64_t pixels_;
   int64_t depth_;
   int64_t in_per_pixel_;
+  bool by_dots_;
   Scratch<T> packed_;
-  const T* filter_;  // [panel, tap, input channel, padded column]
+  // [panel, tap, input channel, padded column], or for dots [column, tap, input channel].
+  const T* filter_;
 };
 
 // `x` with the zeros around it that the windows reach.
@@ -198,18 +235,9 @@ Tensor with_padding(const Window& window, const Tensor& x, const Shape& out) {
   return padded;
 }
 
-}  // namespace
-
-template <class T>
-void convolve_directly(Direction direction, const Window& window, const Tensor& in,
-                       const Tensor& filter, Tensor& out) {
-  DirectConvolution<T>(direction, window, in, filter, out).run();
-}
-
 // A product whose rows are the taps and input channels, and whose inner axis runs over pixels.
 template <class T>
-void filter_gradient_directly(const Window& window, const Tensor& x, const Tensor& dy,
-                              Tensor& dfilter) {
+void correlate(const Window& window, const Tensor& x, const Tensor& dy, Tensor& dfilter) {
   const Shape& out = dy.shape();
   const Tensor image = with_padding<T>(window, x, out);
   const Dims strides = strides_of(image.shape());
@@ -252,6 +280,46 @@ void filter_gradient_directly(const Window& window, const Tensor& x, const Tenso
            .columns = out[4],
            .depth = dy.size() / out[4],
            .inner_axis = &inner_axis});
+}
+
+}  // namespace
+
+template <class T>
+void convolve_directly(Direction direction, const Window& window, const Tensor& in,
+                       const Tensor& filter, Tensor& out) {
+  // With so few channels, multiplying by padding is cheaper than sorting out the borders.
+  if (direction == Direction::kForward && in.dim(4) <= 4 && window.dilation == Window().dilation) {
+    const Tensor padded = with_padding<T>(window, in, out.shape());
+    return DirectConvolution<T>(direction, {window.size, window.stride}, padded, filter, out).run();
+  }
+  DirectConvolution<T>(direction, window, in, filter, out).run();
+}
+
+// Vectors lie along dy's channels. If those are too few, x and dy exchange their roles, which at
+// stride 1 gives the mirrored filter with its channel axes exchanged.
+template <class T>
+void filter_gradient_directly(const Window& window, const Tensor& x, const Tensor& dy,
+                              Tensor& dfilter) {
+  const int64_t ins = x.dim(4);
+  const int64_t outs = dy.dim(4);
+  const TileKernels<T>& kernels = tile_kernels<T>();
+  bool exchange = window.stride == Window().stride &&
+                  2 * outs * kernels.padded(ins) <= ins * kernels.padded(outs);
+  Window mirror = window;
+  for (int i = 0; i < 3; ++i) {
+    mirror.pad_before[i] = (window.size[i] - 1) * window.dilation[i] - window.pad_before[i];
+    exchange = exchange && mirror.pad_before[i] >= 0;
+  }
+  if (!exchange) return correlate<T>(window, x, dy, dfilter);
+  const int64_t taps = dfilter.size() / (ins * outs);
+  Tensor mirrored(x.dtype(), {taps, outs, ins});
+  correlate<T>(mirror, dy, x, mirrored);
+  T* to = dfilter.data<T>();
+  for (int64_t tap = taps - 1; tap >= 0; --tap) {
+    for (int64_t i = 0; i < ins; ++i) {
+      for (int64_t j = 0; j < outs; ++j) *to++ = mirrored.data<T>()[(tap * outs + j) * ins + i];
+    }
+  }
 }
 
 template void convolve_directly<float>(Direction, const Window&, const Tensor&, const Tensor&,

@@ -50,14 +50,23 @@ void multiply_block(const Gemm<T>& g, const TileKernels<T>& kernels, const Block
           ? 32
           : kernels.block_depth;
   const int64_t steps = divide_up(block.depth.size, most_depth);
+  // A transposed A takes a cache line for each step of a tile. Many panels repay turning it.
+  const bool turn_a = g.a.offsets == nullptr && g.a_step > 1 && block.rows.size >= 2 * kFewRows &&
+                      block.panels.size * kernels.panel_width >= 12 * kernels.lanes;
+  const Scratch<T> turned(turn_a ? block.rows.size * most_depth : 0);
   Segments segments;
   for (int64_t step = 0; step < steps; ++step) {
     const Piece depth(block.depth.size, steps, step);
     const int64_t k = block.depth.first + depth.first;
+    Rows<const T> a = g.a.from(block.rows.first);
+    if (turn_a) {
+      kernels.pack(a.data + k * g.a_step, 1, g.a_step, block.rows.size, depth.size, turned.data());
+      a = {turned.data(), kernels.padded(depth.size)};
+    }
     for (int64_t panel = block.panels.first; panel < block.panels.last(); ++panel) {
       PanelProduct<T> p = {
-          .a = g.a.from(block.rows.first),
-          .a_step = g.a_step,
+          .a = a,
+          .a_step = turn_a ? 1 : g.a_step,
           .b = corner_of_b(g, kernels, k, panel),
           .b_step = g.b_step,
           .c = {block.c + block.rows.first * g.columns + panel * kernels.panel_width, g.columns},
@@ -85,7 +94,7 @@ void multiply_block(const Gemm<T>& g, const TileKernels<T>& kernels, const Block
         (*g.inner_axis)(k, depth.size, segments);
         for (Segment& segment : segments) segment.b *= p.b_step;
       } else {
-        segments.push_back({k * g.a_step, 0, depth.size});
+        segments.push_back({turn_a ? 0 : k * g.a_step, 0, depth.size});
       }
       p.segments = segments;
       kernels.multiply(p);
@@ -101,31 +110,55 @@ int64_t parts_of_sum(const Gemm<T>& g) {
   return static_cast<int64_t>(std::bit_floor(std::min<uint64_t>(g.depth / least_depth, 64)));
 }
 
-// y[v][i] = row i of `matrix` times vector v, all of them contiguous.
+// Bounds the rounding error of a long sum, whose parts are then added.
+constexpr int64_t kMostDotDepth = 8192;
+
+// `p` has no segments yet, and its results lie together without gaps.
 template <class T>
-void multiply_by_dots(const T* matrix, int64_t rows, const T* vectors, int64_t count, int64_t depth,
-                      T* y) {
+void multiply_by_dots(const DotProducts<T>& p, int64_t depth) {
   const TileKernels<T>& kernels = tile_kernels<T>();
-  const int64_t block = std::max<int64_t>(4, 4096 / depth & -4);
-  parallel_ranges(rows, divide_up(kTaskWork / 8, depth * count), [&](int64_t first, int64_t last) {
-    for (int64_t i = first; i < last; i += block) {
-      for (int64_t v = 0; v < count; ++v) {
-        kernels.dot_rows(matrix + i * depth, depth, std::min(block, last - i), vectors + v * depth,
-                         depth, y + v * rows + i);
-      }
+  const int64_t parts = divide_up(depth, kMostDotDepth);
+  const int64_t size = p.rows * p.columns;
+  const Scratch<T> partial(parts > 1 ? parts * size : 0);
+  const int64_t grain = kTaskWork / (divide_up(depth, parts) * (8 + p.columns));
+  parallel_ranges(parts * p.rows, grain, [&](int64_t first, int64_t last) {
+    for (int64_t part = first / p.rows; first < last; ++part) {
+      const Piece range(depth, parts, part);
+      const Segment segment = {range.first, range.first, range.size};
+      const int64_t row = first - part * p.rows;
+      DotProducts<T> some = p;
+      if (parts > 1) some.c.data = partial.data() + part * size;
+      some.a = p.a.from(row);
+      some.c = some.c.from(row);
+      some.rows = std::min(last - first, p.rows - row);
+      some.segments = {&segment, 1};
+      kernels.dots(some);
+      first += some.rows;
     }
   });
+  if (parts > 1) sum_parts(partial.data(), parts, size, p.c.data);
 }
 
-// Vectors along the columns would be nearly empty here, or B would be transposed for one use.
+// For products where vectors along the columns would be nearly empty, or B would be transposed for
+// only a few uses.
 template <class T>
 bool try_skinny(const Gemm<T>& g) {
   if (g.a.offsets != nullptr || g.inner_axis != nullptr || g.depth < 16) return false;
-  const bool a_is_dense = g.a_step == 1 && (g.rows == 1 || g.a.stride == g.depth);
-  if (a_is_dense && g.b_step == 1 && g.columns == 1) {
-    multiply_by_dots(g.a.data, g.rows, g.b, 1, g.depth, g.c);
-  } else if (a_is_dense && g.b_step == 1 && g.b_column_step == g.depth && g.rows <= 3) {
-    multiply_by_dots(g.b, g.columns, g.a.data, g.rows, g.depth, g.c);
+  const TileKernels<T>& kernels = tile_kernels<T>();
+  const bool has_few_columns = kernels.prefers_dots(g.columns, 1, g.depth);
+  if (g.a_step == 1 && g.b_step == 1 && has_few_columns) {
+    multiply_by_dots<T>({g.a, g.b, g.b_column_step, {g.c, g.columns}, 1, g.rows, g.columns},
+                        g.depth);
+  } else if (g.a_step == 1 && g.b_step == 1 && kernels.prefers_dots(g.rows, 1, g.depth)) {
+    multiply_by_dots<T>(
+        {{g.b, g.b_column_step}, g.a.data, g.a.stride, {g.c, 1}, g.columns, g.columns, g.rows},
+        g.depth);
+  } else if (g.a_step == 1 && has_few_columns && g.rows >= 4 * kernels.lanes) {
+    const int64_t stride = kernels.padded(g.depth);
+    const Scratch<T> columns(g.columns * stride);
+    kernels.pack(g.b, 1, g.b_step, g.columns, g.depth, columns.data());
+    multiply_by_dots<T>({g.a, columns.data(), stride, {g.c, g.columns}, 1, g.rows, g.columns},
+                        g.depth);
   } else if (g.columns == 1 && g.rows > 1 && g.a.stride == 1) {
     gemm<T>({{g.b}, g.b_step, g.a.data, g.a_step, 1, g.c, 1, g.rows, g.depth});
   } else {
@@ -163,7 +196,9 @@ void gemm(const Gemm<T>& g) {
   const int64_t wanted =
       tasks_for(static_cast<double>(std::max(g.rows, kFewRows)) *
                 static_cast<double>(kernels.padded(g.columns)) * static_cast<double>(g.depth + 8));
-  int64_t row_cuts = divide_up(g.rows, kMostTaskRows);
+  // An outer product only writes, which goes fastest along a few rows at a time.
+  const bool is_outer = g.depth < kFewRows && panels > 2;
+  int64_t row_cuts = divide_up(g.rows, is_outer ? 24 : kMostTaskRows);
   const int64_t panel_bytes =
       divide_up(g.rows, row_cuts) * kernels.panel_width * static_cast<int64_t>(sizeof(T));
   // C is written only once by a shallow product, and need not be kept.

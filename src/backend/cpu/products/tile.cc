@@ -22,49 +22,78 @@ constexpr int64_t kCacheLine = 64;
 // The sums take three quarters of the registers; a row of B and an element of A take the rest.
 constexpr int most_rows(int vectors) { return std::min(kMostRows, kRegisters * 3 / 4 / vectors); }
 
-// Asks for upcoming memory a little at a time, so that the requests overlap with arithmetic.
-class Prefetcher {
- public:
-  Prefetcher(const Upcoming& upcoming, int64_t turns)
-      : left_(upcoming), rows_per_turn_(upcoming.rows > 0 ? divide_up(upcoming.rows, turns) : 0) {}
+// Each tile asks for its share of the upcoming memory, so that the requests overlap with
+// arithmetic.
+HWY_INLINE void prefetch(const Upcoming& upcoming, int64_t first, int64_t count) {
+  const int64_t last = std::min(first + count, upcoming.rows);
+  for (int64_t i = first; i < last; ++i) {
+    const char* row = static_cast<const char*>(upcoming.data) + i * upcoming.stride_bytes;
+    for (int64_t at = 0; at < upcoming.row_bytes; at += kCacheLine)
+      __builtin_prefetch(row + at, 0, 2);
+  }
+}
 
-  HWY_INLINE void take_turn() {
-    for (int64_t i = std::min(rows_per_turn_, left_.rows); i > 0; --i, --left_.rows) {
-      const auto* row = static_cast<const char*>(left_.data);
-      for (int64_t at = 0; at < left_.row_bytes; at += kCacheLine)
-        __builtin_prefetch(row + at, 0, 2);
-      left_.data = row + left_.stride_bytes;
+template <int kCount, class T>
+HWY_INLINE void locate(const Rows<T>& rows, int64_t first, T* (&addresses)[kCount]) {
+  if (rows.offsets != nullptr) {
+    FLOWSTONE_UNROLLED for (int r = 0; r < kCount; ++r) addresses[r] =
+        rows.data + rows.offsets[first + r];
+  } else {
+    addresses[0] = rows.data + first * rows.stride;
+    FLOWSTONE_UNROLLED for (int r = 1; r < kCount; ++r) addresses[r] =
+        addresses[r - 1] + rows.stride;
+  }
+}
+
+// `tail` is the number of lanes that count in the last vector of a row.
+template <class T, int kRows, int kVectors>
+HWY_INLINE void store_tile(Vector<T> (&sums)[kRows][kVectors], T* const (&c)[kRows],
+                           bool accumulate, int64_t tail) {
+  constexpr int64_t kStep = kLanes<T>;
+  if (accumulate) {
+    FLOWSTONE_UNROLLED for (int r = 0; r < kRows; ++r) {
+      FLOWSTONE_UNROLLED for (int v = 0; v < kVectors; ++v) {
+        sums[r][v] =
+            hn::Add(sums[r][v], load_up_to(v + 1 < kVectors ? kStep : tail, c[r] + v * kStep));
+      }
     }
   }
+  FLOWSTONE_UNROLLED for (int r = 0; r < kRows; ++r) {
+    FLOWSTONE_UNROLLED for (int v = 0; v < kVectors; ++v) {
+      store_up_to(v + 1 < kVectors ? kStep : tail, sums[r][v], c[r] + v * kStep);
+    }
+  }
+}
 
- private:
-  Upcoming left_;
-  int64_t rows_per_turn_;
-};
-
-// The register tile, over rows [first, last) in steps of kRows.
+// The register tile, over rows [first, last) in steps of kRows. Each row answers for
+// `upcoming_rows` rows of the upcoming memory.
 template <class T, int kRows, int kVectors>
-void multiply_tiles(const PanelProduct<T>& p, int64_t first, int64_t last, Prefetcher& prefetcher) {
+void multiply_tiles(const PanelProduct<T>& p, int64_t first, int64_t last, int64_t upcoming_rows) {
   const Tag<T> d;
-  constexpr int kStep = kLanes<T>;
+  constexpr int64_t kStep = kLanes<T>;
   for (int64_t row = first; row < last; row += kRows) {
-    prefetcher.take_turn();
+    prefetch(p.upcoming, row * upcoming_rows, kRows * upcoming_rows);
+    T* c[kRows];
+    locate(p.c, row, c);
+    if (p.prefetch_c) {
+      FLOWSTONE_UNROLLED for (int r = 0; r < kRows; ++r) {
+        FLOWSTONE_UNROLLED for (int j = 0; j < kVectors * kStep; j += kCacheLine / sizeof(T))
+            __builtin_prefetch(c[r] + j);
+      }
+    }
     const T* a[kRows];
+    locate(p.a, row, a);
     Vector<T> sums[kRows][kVectors];
     FLOWSTONE_UNROLLED for (int r = 0; r < kRows; ++r) {
-      a[r] = p.a[row + r];
       FLOWSTONE_UNROLLED for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::Zero(d);
-      const T* c = p.c[row + r];
-      FLOWSTONE_UNROLLED for (int v = 0; v < kVectors * kStep; v += kCacheLine / sizeof(T)) {
-        __builtin_prefetch(c + v);
-      }
     }
     const int64_t a_step = p.a_step;
     const int64_t b_step = p.b_step;
     for (const Segment& segment : p.segments) {
-      const T* b = p.b + segment.b;
       int64_t at = segment.a;
-      for (int64_t k = segment.depth; k > 0; --k, at += a_step, b += b_step) {
+      const T* b = p.b + segment.b;
+      const int64_t end = at + segment.depth * a_step;
+      do {
         Vector<T> b_row[kVectors];
         FLOWSTONE_UNROLLED for (int v = 0; v < kVectors; ++v) b_row[v] =
             hn::LoadU(d, b + v * kStep);
@@ -74,22 +103,16 @@ void multiply_tiles(const PanelProduct<T>& p, int64_t first, int64_t last, Prefe
             sums[r][v] = hn::MulAdd(element, b_row[v], sums[r][v]);
           }
         }
-      }
+        b += b_step;
+        at += a_step;
+        asm("" : "+r"(at));  // keeps GCC from trading the one index for more address arithmetic
+      } while (at != end);
     }
-    const Rows<T> c = p.c;
-    const bool accumulate = p.accumulate;
     const int64_t tail = p.columns - (kVectors - 1) * kStep;
-    FLOWSTONE_UNROLLED for (int r = 0; r < kRows; ++r) {
-      T* to = c[row + r];
-      if (accumulate) {
-        FLOWSTONE_UNROLLED for (int v = 0; v < kVectors; ++v) {
-          sums[r][v] =
-              hn::Add(sums[r][v], load_up_to(v + 1 < kVectors ? kStep : tail, to + v * kStep));
-        }
-      }
-      FLOWSTONE_UNROLLED for (int v = 0; v < kVectors; ++v) {
-        store_up_to(v + 1 < kVectors ? kStep : tail, sums[r][v], to + v * kStep);
-      }
+    if (tail == kStep) {
+      store_tile<T>(sums, c, p.accumulate, kStep);
+    } else {
+      store_tile<T>(sums, c, p.accumulate, tail);
     }
   }
 }
@@ -98,12 +121,14 @@ void multiply_tiles(const PanelProduct<T>& p, int64_t first, int64_t last, Prefe
 template <class T, int kVectors, int... kIndex>
 void multiply_rows(const PanelProduct<T>& p, std::integer_sequence<int, kIndex...> /*heights*/) {
   static constexpr std::array kByHeight = {&multiply_tiles<T, kIndex + 1, kVectors>...};
-  const int64_t tiles = divide_up(p.rows, kByHeight.size());
-  const int64_t height = tiles == 1 ? p.rows : divide_up(p.rows, tiles);
+  constexpr auto kTallest = static_cast<int64_t>(kByHeight.size());
+  int64_t height = std::min(kTallest, p.rows);
+  const int64_t tiles = divide_up(p.rows, kTallest);
+  while (tiles * (height - 1) >= p.rows) --height;
   const int64_t short_rows = (tiles * height - p.rows) * (height - 1);
-  Prefetcher prefetcher(p.upcoming, tiles);
-  kByHeight[height - 1](p, 0, p.rows - short_rows, prefetcher);
-  if (short_rows > 0) kByHeight[height - 2](p, p.rows - short_rows, p.rows, prefetcher);
+  const int64_t upcoming_rows = p.upcoming.rows <= p.rows ? 1 : divide_up(p.upcoming.rows, p.rows);
+  kByHeight[height - 1](p, 0, p.rows - short_rows, upcoming_rows);
+  if (short_rows > 0) kByHeight[height - 2](p, p.rows - short_rows, p.rows, upcoming_rows);
 }
 
 template <class T, int kVectors = kPanelVectors>
@@ -158,31 +183,49 @@ void pack(const T* from, int64_t depth_step, int64_t column_step, int64_t depth,
   }
 }
 
-template <class T, int kRows>
-HWY_INLINE void dot_tile(const T* a, int64_t a_stride, const T* x, int64_t depth, T* y) {
+template <class T, int kRows, int kColumns>
+void dot_tile(const DotProducts<T>& p, int64_t row, int64_t column) {
   const Tag<T> d;
-  constexpr int64_t kBlock = 128 * kLanes<T>;
-  double totals[kRows] = {};
-  for (int64_t start = 0; start < depth; start += kBlock) {
-    Vector<T> sums[kRows];
-    FLOWSTONE_UNROLLED for (int r = 0; r < kRows; ++r) sums[r] = hn::Zero(d);
-    for (int64_t k = start; k < std::min(depth, start + kBlock); k += kLanes<T>) {
-      const Vector<T> factor = load_up_to(depth - k, x + k);
+  const T* a[kRows];
+  locate(p.a, row, a);
+  Vector<T> sums[kRows][kColumns];
+  FLOWSTONE_UNROLLED for (int r = 0; r < kRows; ++r) {
+    FLOWSTONE_UNROLLED for (int j = 0; j < kColumns; ++j) sums[r][j] = hn::Zero(d);
+  }
+  for (const Segment& segment : p.segments) {
+    const T* b = p.b + column * p.b_stride + segment.b;
+    for (int64_t k = 0; k < segment.depth; k += kLanes<T>) {
+      const int64_t left = segment.depth - k;
+      Vector<T> factors[kColumns];
+      FLOWSTONE_UNROLLED for (int j = 0; j < kColumns; ++j) factors[j] =
+          load_up_to(left, b + j * p.b_stride + k);
       FLOWSTONE_UNROLLED for (int r = 0; r < kRows; ++r) {
-        sums[r] = hn::MulAdd(load_up_to(depth - k, a + r * a_stride + k), factor, sums[r]);
+        const Vector<T> elements = load_up_to(left, a[r] + segment.a + k);
+        FLOWSTONE_UNROLLED for (int j = 0; j < kColumns; ++j) sums[r][j] =
+            hn::MulAdd(elements, factors[j], sums[r][j]);
       }
     }
-    FLOWSTONE_UNROLLED for (int r = 0; r < kRows; ++r) totals[r] +=
-        hn::GetLane(hn::SumOfLanes(d, sums[r]));
   }
-  FLOWSTONE_UNROLLED for (int r = 0; r < kRows; ++r) y[r] = static_cast<T>(totals[r]);
+  FLOWSTONE_UNROLLED for (int r = 0; r < kRows; ++r) {
+    T* c = p.c[row + r] + column * p.c_step;
+    FLOWSTONE_UNROLLED for (int j = 0; j < kColumns; ++j) c[j * p.c_step] =
+        hn::GetLane(hn::SumOfLanes(d, sums[r][j]));
+  }
+}
+
+template <class T, int kRows>
+HWY_INLINE void dot_rows(const DotProducts<T>& p, int64_t row) {
+  int64_t column = 0;
+  for (; column + 3 <= p.columns; column += 3) dot_tile<T, kRows, 3>(p, row, column);
+  if (p.columns - column == 2) dot_tile<T, kRows, 2>(p, row, column);
+  if (p.columns - column == 1) dot_tile<T, kRows, 1>(p, row, column);
 }
 
 template <class T>
-void dot_rows(const T* a, int64_t a_stride, int64_t rows, const T* x, int64_t depth, T* y) {
-  int64_t i = 0;
-  for (; i + 4 <= rows; i += 4) dot_tile<T, 4>(a + i * a_stride, a_stride, x, depth, y + i);
-  for (; i < rows; ++i) dot_tile<T, 1>(a + i * a_stride, a_stride, x, depth, y + i);
+void dots(const DotProducts<T>& p) {
+  int64_t row = 0;
+  for (; row + 4 <= p.rows; row += 4) dot_rows<T, 4>(p, row);
+  for (; row < p.rows; ++row) dot_rows<T, 1>(p, row);
 }
 
 template <class T>
@@ -203,7 +246,7 @@ constexpr TileKernels<T> kKernels = {
     .panel_width = kPanelVectors* kLanes<T>,
     .multiply = multiply<T>,
     .pack = pack<T>,
-    .dot_rows = dot_rows<T>,
+    .dots = dots<T>,
     .sum_parts = sum_parts<T>,
 };
 

@@ -7,7 +7,8 @@
 
 namespace flowstone::products {
 
-// A stretch of a product's inner axis: where it starts in a row of A and in B, and its length.
+// A stretch of a product's inner axis: where it starts in a row of A and in B, and its length,
+// which is not zero.
 struct Segment {
   int64_t a;
   int64_t b;
@@ -42,15 +43,30 @@ struct Upcoming {
 template <class T>
 struct PanelProduct {
   Rows<const T> a;
-  int64_t a_step;
-  const T* b;  // readable up to a whole number of vectors in each row
+  int64_t a_step;  // positive
+  const T* b;      // readable up to a whole number of vectors in each row
   int64_t b_step;
   Rows<T> c;
   int64_t rows;
   int64_t columns;  // at most a panel's width
   std::span<const Segment> segments;
   bool accumulate = false;
+  bool prefetch_c = true;
   Upcoming upcoming = {};
+};
+
+// c[i][j*c_step] = the sum over segments s and k < s.depth of a[i][s.a + k] * b[j*b_stride + s.b +
+// k]. Vectors lie along the inner axis here, which suits results with too few columns to fill them.
+template <class T>
+struct DotProducts {
+  Rows<const T> a;
+  const T* b;
+  int64_t b_stride;
+  Rows<T> c;
+  int64_t c_step;
+  int64_t rows;
+  int64_t columns;
+  std::span<const Segment> segments;
 };
 
 // The vector code under matmul and convolution. Everything above it is the same for all targets.
@@ -66,11 +82,15 @@ struct TileKernels {
   // zeros. One of the steps is 1.
   void (*pack)(const T* from, int64_t depth_step, int64_t column_step, int64_t depth,
                int64_t columns, T* to);
-  // y[i] = the dot product of x and the row at a + i*a_stride.
-  void (*dot_rows)(const T* a, int64_t a_stride, int64_t rows, const T* x, int64_t depth, T* y);
+  void (*dots)(const DotProducts<T>& products);
   // sum[i] = the sum over p < parts of from[p*stride + i].
   void (*sum_parts)(const T* from, int64_t stride, int64_t parts, int64_t count, T* sum);
 
+  // Whether `dots` beats `multiply`, given that it ends by adding up the lanes of each result.
+  bool prefers_dots(int64_t columns, int64_t segments, int64_t segment_depth) const {
+    const int64_t by_dots = columns * (segments * divide_up(segment_depth, lanes) + 8);
+    return columns < lanes && 3 * by_dots < 2 * segments * segment_depth;
+  }
   int64_t padded(int64_t columns) const { return (columns + lanes - 1) & -lanes; }
   int64_t panels(int64_t columns) const { return divide_up(columns, panel_width); }
   int64_t columns_of(int64_t panel, int64_t columns) const {

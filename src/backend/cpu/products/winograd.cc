@@ -9,9 +9,13 @@
 namespace flowstone::products {
 namespace {
 
+// What a block may count on of the second-level cache.
+constexpr int64_t kCacheBytes = int64_t{1} << 20;
 // What a transform costs for each point and vector of channels, in vector multiply-adds.
 constexpr double kTransformCost = 10;
 constexpr double kFilterTransformCost = 16;
+
+enum class Goal { kOutput, kInputGradient, kFilterGradient };
 
 bool has_winograd_shape(const Window& window, const Shape& in, const Shape& out) {
   const auto& size = window.size;
@@ -20,33 +24,84 @@ bool has_winograd_shape(const Window& window, const Shape& in, const Shape& out)
          window.pad_before[0] == 0 && in[1] == out[1];
 }
 
+// Walks over the tiles of a batch of images, line by line.
+class TileCursor {
+ public:
+  TileCursor(const Shape& out, int64_t tile) : height_(out[2]), width_(out[3]) {
+    const int64_t across = divide_up(width_, kWinogradTile);
+    const int64_t down = divide_up(height_, kWinogradTile);
+    image_ = tile / across / down;
+    top_ = tile / across % down * kWinogradTile;
+    left_ = tile % across * kWinogradTile;
+  }
+
+  void advance() {
+    if ((left_ += kWinogradTile) < width_) return;
+    left_ = 0;
+    if ((top_ += kWinogradTile) < height_) return;
+    top_ = 0;
+    ++image_;
+  }
+
+  // The square of `side` pixels whose corner lies this far above and left of the tile's.
+  Patch patch(const Shape& images, int64_t side = kWinogradTile, int64_t above = 0,
+              int64_t left_of = 0) const {
+    const int64_t* dims = images.begin();
+    const int64_t h = top_ - above;
+    const int64_t w = left_ - left_of;
+    const auto inside = [side](int64_t i) {
+      return static_cast<int>(std::clamp<int64_t>(i, 0, side));
+    };
+    return {((image_ * dims[2] + h) * dims[3] + w) * dims[4],
+            dims[3] * dims[4],
+            dims[4],
+            inside(-h),
+            inside(dims[2] - h),
+            inside(-w),
+            inside(dims[3] - w)};
+  }
+
+ private:
+  int64_t height_;
+  int64_t width_;
+  int64_t image_;
+  int64_t top_;
+  int64_t left_;
+};
+
 // A convolution cut into tiles of outputs. At each point, the channels of a block of tiles meet
 // the filter in one matrix product. Blocks are transformed, multiplied and transformed back while
 // they are in cache.
 template <class T>
 class Winograd {
  public:
-  Winograd(Direction direction, const Window& window, const Shape& in, const Shape& out)
+  Winograd(Goal goal, const Window& window, const Shape& in, const Shape& out)
       : size_(window.size[1]),
         side_(kWinogradTile + size_ - 1),
         points_(side_ * side_),
         transforms_(winograd_transforms<T>(size_)),
-        direction_(direction),
+        goal_(goal),
         in_(in),
         out_(out),
-        pad_top_(direction == Direction::kForward ? window.pad_before[1]
-                                                  : size_ - 1 - window.pad_before[1]),
-        pad_left_(direction == Direction::kForward ? window.pad_before[2]
-                                                   : size_ - 1 - window.pad_before[2]),
-        tiles_down_(divide_up(out[2], kWinogradTile)),
-        tiles_across_(divide_up(out[3], kWinogradTile)),
-        tiles_(out[0] * out[1] * tiles_down_ * tiles_across_),
+        pad_top_(goal != Goal::kInputGradient ? window.pad_before[1]
+                                              : size_ - 1 - window.pad_before[1]),
+        pad_left_(goal != Goal::kInputGradient ? window.pad_before[2]
+                                               : size_ - 1 - window.pad_before[2]),
+        tiles_(out[0] * out[1] * divide_up(out[2], kWinogradTile) *
+               divide_up(out[3], kWinogradTile)),
         in_width_(kernels_.padded(in[4])),
-        panel_width_(std::min(kernels_.panel_width, kernels_.padded(out[4]))),
-        panels_(kernels_.panels(out[4])),
-        filter_step_(point_step(in[4] * panel_width_)) {}
+        streams_filter_(goal != Goal::kFilterGradient && tiles_ <= kMostStreamedTiles &&
+                        bytes_of_filter_points() > kCacheBytes),
+        panel_width_(std::min(
+            goal == Goal::kFilterGradient || streams_filter_ ? kWidePanel : kernels_.panel_width,
+            kernels_.padded(out[4]))),
+        panels_(divide_up(out[4], panel_width_)),
+        filter_step_(point_step((streams_filter_ ? kStreamedRows : in[4]) * panel_width_)) {}
 
   bool is_faster() const {
+    if (4 * out_[4] <= kernels_.lanes)
+      return false;  // the direct method has ways to fill its vectors
+
     const auto in_vectors = static_cast<double>(divide_up(in_[4], kernels_.lanes));
     const auto out_vectors = static_cast<double>(divide_up(out_[4], kernels_.lanes));
     const double product = static_cast<double>(in_[4]) * out_vectors;
@@ -59,17 +114,21 @@ class Winograd {
   }
 
   bool convolve(const T* in, const T* filter, T* out) const {
-    const Scratch<T> filter_points(panels_ * points_ * filter_step_);
-    transform_filter(filter, filter_points.data());
+    const Scratch<T> filter_points(streams_filter_ ? 0 : panels_ * points_ * filter_step_);
+    if (!streams_filter_) transform_whole_filter(filter, filter_points.data());
     const int64_t wanted = tasks_for(work());
+    const int64_t threads = std::min<int64_t>(wanted, thread_count());
     const int64_t blocks = divide_up(tiles_, block_tiles());
-    const int64_t panel_cuts = std::min(panels_, divide_up(wanted, blocks));
+    const int64_t panel_cuts = std::min(panels_, divide_up(threads, blocks));
+    const int64_t sharers = divide_up(threads, panel_cuts);
     const int64_t cuts =
-        std::min(tiles_, wanted > blocks ? divide_up(wanted, panel_cuts)
-                                         : std::min(blocks, 4 * wanted) / wanted * wanted);
+        streams_filter_
+            ? 1
+            : std::min(tiles_, round_up(std::min(blocks, wanted > 1 ? 2 * wanted : 1), sharers));
     std::atomic<bool> finite = true;
     parallel_for(cuts * panel_cuts, [&](int64_t task) {
-      if (!convolve_tiles(in, filter_points.data(), out, Piece(tiles_, cuts, task / panel_cuts),
+      if (!convolve_tiles(in, streams_filter_ ? filter : filter_points.data(), out,
+                          Piece(tiles_, cuts, task / panel_cuts),
                           Piece(panels_, panel_cuts, task % panel_cuts))) {
         finite = false;
       }
@@ -103,6 +162,11 @@ class Winograd {
   }
 
  private:
+  // Columns taken together, whatever the vectors hold, where each panel repeats a pass over memory.
+  static constexpr int64_t kWidePanel = 256 / sizeof(T);
+  static constexpr int64_t kMostStreamedTiles = 64;
+  static constexpr int64_t kStreamedRows = 32;
+  static constexpr int64_t kTransformedRows = 16;
   static constexpr int64_t kMostGradientRows = 64;
   static constexpr int64_t kGradientBlock = 24;
 
@@ -112,122 +176,170 @@ class Winograd {
     return (divide_up(elements, kLine) | 1) * kLine;
   }
 
+  int64_t columns_of(int64_t panel) const {
+    return std::min(panel_width_, out_[4] - panel * panel_width_);
+  }
+
   double work() const {
     return static_cast<double>(tiles_ * points_) *
            static_cast<double>((in_[4] + 16) * (out_[4] + 16));
   }
 
-  // A filter that stays in the second-level cache beside a block allows small blocks. A larger one
-  // comes from afar for every block, and should serve many tiles.
-  int64_t block_tiles() const {
-    const int64_t filter_bytes = panels_ * points_ * filter_step_ * static_cast<int64_t>(sizeof(T));
-    return filter_bytes <= (int64_t{640} << 10) ? 24 : 48;
+  int64_t bytes_of_filter_points() const {
+    return points_ * in_[4] * kernels_.padded(out_[4]) * static_cast<int64_t>(sizeof(T));
   }
 
-  // The square of `side` pixels whose corner lies this far above and left of the tile's.
-  Patch patch_of(const Shape& image, int64_t tile, int64_t side, int64_t above,
-                 int64_t left_of) const {
-    const int64_t tile_row = tile / tiles_across_;
-    const int64_t h = tile_row % tiles_down_ * kWinogradTile - above;
-    const int64_t w = tile % tiles_across_ * kWinogradTile - left_of;
-    const auto inside = [side](int64_t i) {
-      return static_cast<int>(std::clamp<int64_t>(i, 0, side));
-    };
-    return {((tile_row / tiles_down_ * image[2] + h) * image[3] + w) * image[4],
-            image[3] * image[4],
-            image[4],
-            inside(-h),
-            inside(image[2] - h),
-            inside(-w),
-            inside(image[3] - w)};
+  // A filter that stays in cache beside a block allows small blocks. A larger one comes from afar
+  // for every block, and should serve many tiles.
+  int64_t block_tiles() const {
+    if (streams_filter_) return tiles_;
+    const int64_t filter_bytes = bytes_of_filter_points();
+    if (filter_bytes > kCacheBytes * 5 / 8) return 48;
+    if (filter_bytes < kCacheBytes / 4) return 24;
+    return panel_width_ == kernels_.panel_width ? 12 : 16;  // whole register tiles
   }
-  Patch input_patch(int64_t tile) const { return patch_of(in_, tile, side_, pad_top_, pad_left_); }
-  Patch output_patch(int64_t tile) const { return patch_of(out_, tile, kWinogradTile, 0, 0); }
+
+  Patch input_patch(const TileCursor& tile) const {
+    return tile.patch(in_, side_, pad_top_, pad_left_);
+  }
 
   Patch filter_patch(int64_t corner, int64_t tap_step) const {
     const auto size = static_cast<int>(size_);
     return {corner, size_ * tap_step, tap_step, 0, size, 0, size};
   }
 
-  // Into [panel, point, input channel, column].
-  void transform_filter(const T* filter, T* points) const {
-    constexpr int64_t kRows = 16;
-    const int64_t groups = divide_up(in_[4], kRows);
+  // Into [point, row, column], for the input channels [first, last) of a panel.
+  void transform_filter(const T* filter, int64_t panel, int64_t first, int64_t last,
+                        T* points) const {
     const int64_t taps = size_ * size_;
-    const int64_t tap_step = in_[4] * out_[4];
-    parallel_ranges(
-        panels_ * groups, kTaskWork / 16 / (points_ * kRows * panel_width_),
-        [&](int64_t first, int64_t last) {
-          const Scratch<T> mirrored(
-              direction_ == Direction::kBackward ? taps * point_step(kRows * panel_width_) : 0);
-          for (int64_t i = first; i < last; ++i) {
-            const int64_t panel = i / groups;
-            const int64_t row = i % groups * kRows;
-            const int64_t rows = std::min(kRows, in_[4] - row);
-            const int64_t column = panel * kernels_.panel_width;
-            const int64_t columns = kernels_.columns_of(panel, out_[4]);
-            const T* from = filter + row * out_[4] + column;
-            int64_t row_step = out_[4];
-            int64_t step = tap_step;
-            if (direction_ == Direction::kBackward) {
-              from = mirrored.data();
-              row_step = kernels_.padded(columns);
-              step = point_step(kRows * panel_width_);
-              for (int64_t tap = 0; tap < taps; ++tap) {
-                kernels_.pack(filter + (taps - 1 - tap) * tap_step + column * in_[4] + row, 1,
-                              in_[4], rows, columns, mirrored.data() + tap * step);
-              }
-            }
-            for (int64_t r = 0; r < rows; ++r) {
-              transforms_.from_filter(
-                  from, filter_patch(r * row_step, step), columns,
-                  points + panel * points_ * filter_step_ + (row + r) * panel_width_, filter_step_);
-            }
-          }
-        });
+    const int64_t column = panel * panel_width_;
+    const int64_t columns = columns_of(panel);
+    if (goal_ == Goal::kOutput) {
+      for (int64_t row = first; row < last; ++row, points += panel_width_) {
+        transforms_.from_filter(filter, filter_patch(row * out_[4] + column, in_[4] * out_[4]),
+                                columns, points, filter_step_);
+      }
+      return;
+    }
+    const int64_t step = point_step((last - first) * panel_width_);
+    const Scratch<T> mirrored(taps * step);
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      kernels_.pack(filter + ((taps - 1 - tap) * out_[4] + column) * in_[4] + first, 1, in_[4],
+                    last - first, columns, mirrored.data() + tap * step);
+    }
+    for (int64_t row = 0; row < last - first; ++row, points += panel_width_) {
+      transforms_.from_filter(mirrored.data(), filter_patch(row * kernels_.padded(columns), step),
+                              columns, points, filter_step_);
+    }
   }
 
-  bool convolve_tiles(const T* in, const T* filter_points, T* out, const Piece& tiles,
+  // Into [panel, point, input channel, column].
+  void transform_whole_filter(const T* filter, T* points) const {
+    const int64_t groups = divide_up(in_[4], kTransformedRows);
+    const int64_t grain = kTaskWork / 16 / (points_ * kTransformedRows * panel_width_);
+    parallel_ranges(panels_ * groups, grain, [&](int64_t first, int64_t last) {
+      for (int64_t i = first; i < last; ++i) {
+        const int64_t panel = i / groups;
+        const int64_t row = i % groups * kTransformedRows;
+        transform_filter(filter, panel, row, std::min(row + kTransformedRows, in_[4]),
+                         points + panel * points_ * filter_step_ + row * panel_width_);
+      }
+    });
+  }
+
+  // `filter` is transformed already, unless it is streamed.
+  bool convolve_tiles(const T* in, const T* filter, T* out, const Piece& tiles,
                       const Piece& panels) const {
+    const int64_t blocks = divide_up(tiles.size, block_tiles());
     const int64_t most = std::min(block_tiles(), tiles.size);
+    const int64_t most_rows = streams_filter_ ? kStreamedRows : kernels_.block_depth;
     const int64_t in_step = point_step(most * in_width_);
     const int64_t out_step = point_step(most * panel_width_);
     const Scratch<T> in_points(points_ * in_step);
     const Scratch<T> out_points(points_ * out_step);
+    const Scratch<T> streamed(streams_filter_ ? points_ * filter_step_ : 0);
+    const bool filter_is_far = !streams_filter_ && bytes_of_filter_points() > kCacheBytes;
     bool finite = true;
-    for (int64_t first = tiles.first; first < tiles.last() && finite; first += most) {
-      const int64_t count = std::min(most, tiles.last() - first);
-      for (int64_t i = 0; i < count; ++i) {
-        transforms_.from_input(in, input_patch(first + i), in_[4], in_points.data() + i * in_width_,
+    for (int64_t block = 0; block < blocks && finite; ++block) {
+      const int64_t count = std::min(most, tiles.size - block * most);
+      const int64_t start = tiles.first + block * most;
+      const TileCursor first(out_, start);
+      std::array<Upcoming, 2> images = {};
+      if (!streams_filter_)
+        images = {part_of(in, in_, start + count, count), part_of(out, out_, start, count)};
+      TileCursor tile = first;
+      for (int64_t i = 0; i < count; ++i, tile.advance()) {
+        transforms_.from_input(in, input_patch(tile), in_[4], in_points.data() + i * in_width_,
                                in_step);
       }
       for (int64_t panel = panels.first; panel < panels.last(); ++panel) {
-        const int64_t columns = kernels_.columns_of(panel, out_[4]);
-        for (int64_t point = 0; point < points_; ++point) {
-          multiply_in_blocks({.a = {in_points.data() + point * in_step, in_width_},
-                              .a_step = 1,
-                              .b = filter_points + (panel * points_ + point) * filter_step_,
-                              .b_step = panel_width_,
-                              .c = {out_points.data() + point * out_step, panel_width_},
-                              .rows = count,
-                              .columns = kernels_.padded(columns)});
+        const int64_t columns = columns_of(panel);
+        for (int64_t row = 0; row < in_[4]; row += most_rows) {
+          const Segment segment = {row, 0, std::min(most_rows, in_[4] - row)};
+          if (streams_filter_)
+            transform_filter(filter, panel, row, row + segment.depth, streamed.data());
+          multiply_points(
+              {.a = {in_points.data(), in_width_},
+               .a_step = 1,
+               .b = streams_filter_ ? streamed.data()
+                                    : filter + panel * points_ * filter_step_ + row * panel_width_,
+               .b_step = panel_width_,
+               .c = {out_points.data(), panel_width_},
+               .rows = count,
+               .columns = kernels_.padded(columns),
+               .segments = {&segment, 1},
+               .accumulate = row > 0},
+              {in_step, filter_step_, out_step}, filter_is_far ? nullptr : &images);
+          images = {};
         }
-        for (int64_t i = 0; i < count; ++i) {
-          finite &=
-              transforms_.to_output(out_points.data() + i * panel_width_, out_step, columns,
-                                    out + panel * kernels_.panel_width, output_patch(first + i));
+        tile = first;
+        for (int64_t i = 0; i < count; ++i, tile.advance()) {
+          finite &= transforms_.to_output(out_points.data() + i * panel_width_, out_step, columns,
+                                          out + panel * panel_width_, tile.patch(out_));
         }
       }
     }
     return finite;
   }
 
-  void multiply_in_blocks(PanelProduct<T> product) const {
-    for (int64_t k = 0; k < in_[4]; k += kernels_.block_depth) {
-      const Segment segment = {k, k * panel_width_, std::min(kernels_.block_depth, in_[4] - k)};
-      product.segments = {&segment, 1};
-      product.accumulate = k > 0;
-      kernels_.multiply(product);
+  // About as much of `images` as `count` tiles cover, one line of patches beyond tile `first`.
+  // Fetched during the products, it does not hold up the transforms.
+  Upcoming part_of(const T* data, const Shape& images, int64_t first, int64_t count) const {
+    const int64_t size = images.size();
+    const int64_t per_tile = divide_up(size, tiles_);
+    const int64_t begin = std::min(size, first * per_tile + kWinogradTile * images[3] * images[4]);
+    const int64_t lines =
+        std::min(size - begin, count * per_tile) * static_cast<int64_t>(sizeof(T)) / 64;
+    return {data + begin, lines, 64, 64};
+  }
+
+  // `product` is that of the first point. The matrices of the next lie `steps` further on. Without
+  // `images` to prefetch, it prefetches those of B.
+  void multiply_points(PanelProduct<T> product, const std::array<int64_t, 3>& steps,
+                       const std::array<Upcoming, 2>* images) const {
+    const int64_t row_bytes = panel_width_ * static_cast<int64_t>(sizeof(T));
+    const int64_t columns = product.columns;
+    T* const c = product.c.data;
+    const T* const b = product.b;
+    product.prefetch_c = false;
+    for (int64_t point = 0; point < points_; ++point) {
+      if (images != nullptr) {
+        const Upcoming& image = (*images)[point % 2];
+        const int64_t share = image.rows / (points_ / 2);
+        product.upcoming = {static_cast<const char*>(image.data) + point / 2 * share * 64, share,
+                            64, 64};
+      } else if (point + 1 < points_) {
+        product.upcoming = {b + (point + 1) * steps[1], product.segments[0].depth, row_bytes,
+                            row_bytes};
+      }
+      for (int64_t column = 0; column < columns; column += kernels_.panel_width) {
+        product.b = b + point * steps[1] + column;
+        product.c.data = c + point * steps[2] + column;
+        product.columns = std::min(kernels_.panel_width, columns - column);
+        kernels_.multiply(product);
+        product.upcoming = {};
+      }
+      product.a.data += steps[0];
     }
   }
 
@@ -235,8 +347,8 @@ class Winograd {
   bool sum_over_tiles(const T* x, const T* dy, T* dfilter, const Piece& tiles,
                       const Piece& channels, int64_t panel) const {
     const int64_t width = kernels_.padded(channels.size);
-    const int64_t column = panel * kernels_.panel_width;
-    const int64_t columns = kernels_.columns_of(panel, out_[4]);
+    const int64_t column = panel * panel_width_;
+    const int64_t columns = columns_of(panel);
     const int64_t blocks = divide_up(tiles.size, kGradientBlock);
     const int64_t x_step = point_step(kGradientBlock * width);
     const int64_t dy_step = point_step(kGradientBlock * panel_width_);
@@ -244,27 +356,30 @@ class Winograd {
     const Scratch<T> x_points(points_ * x_step);
     const Scratch<T> dy_points(points_ * dy_step);
     const Scratch<T> sums(points_ * sum_step);
+    TileCursor tile(out_, tiles.first);
     for (int64_t index = 0; index < blocks; ++index) {
       const Piece block(tiles.size, blocks, index);
-      for (int64_t i = 0; i < block.size; ++i) {
-        const int64_t tile = tiles.first + block.first + i;
+      for (int64_t i = 0; i < block.size; ++i, tile.advance()) {
         transforms_.from_input(x + channels.first, input_patch(tile), channels.size,
                                x_points.data() + i * width, x_step);
-        transforms_.from_output(dy + column, output_patch(tile), columns,
+        transforms_.from_output(dy + column, tile.patch(out_), columns,
                                 dy_points.data() + i * panel_width_, dy_step);
       }
       const Segment segment = {0, 0, block.size};
-      for (int64_t point = 0; point < points_; ++point) {
-        kernels_.multiply({.a = {x_points.data() + point * x_step, 1},
-                           .a_step = width,
-                           .b = dy_points.data() + point * dy_step,
-                           .b_step = panel_width_,
-                           .c = {sums.data() + point * sum_step, panel_width_},
-                           .rows = channels.size,
-                           .columns = kernels_.padded(columns),
-                           .segments = {&segment, 1},
-                           .accumulate = index > 0});
-      }
+      std::array<Upcoming, 2> images = {};
+      if (channels.size == in_[4])
+        images[0] = part_of(x, in_, tiles.first + block.last(), block.size);
+      if (panels_ == 1) images[1] = part_of(dy, out_, tiles.first + block.last(), block.size);
+      multiply_points({.a = {x_points.data(), 1},
+                       .a_step = width,
+                       .b = dy_points.data(),
+                       .b_step = panel_width_,
+                       .c = {sums.data(), panel_width_},
+                       .rows = channels.size,
+                       .columns = kernels_.padded(columns),
+                       .segments = {&segment, 1},
+                       .accumulate = index > 0},
+                      {x_step, dy_step, sum_step}, &images);
     }
     bool finite = true;
     for (int64_t i = 0; i < channels.size; ++i) {
@@ -280,15 +395,17 @@ class Winograd {
   int64_t side_;  // of the square of points
   int64_t points_;
   const WinogradTransforms<T>& transforms_;
-  Direction direction_;
+  Goal goal_;
   const Shape& in_;
   const Shape& out_;
   int64_t pad_top_;
   int64_t pad_left_;
-  int64_t tiles_down_;
-  int64_t tiles_across_;
+
   int64_t tiles_;
   int64_t in_width_;  // the input channels, padded
+
+  // Whether all tiles form one block, and the filter is transformed piece by piece as it is used.
+  bool streams_filter_;
   int64_t panel_width_;
   int64_t panels_;
   int64_t filter_step_;
@@ -300,7 +417,8 @@ template <class T>
 bool try_winograd(Direction direction, const Window& window, const Tensor& in, const Tensor& filter,
                   Tensor& out) {
   if (!has_winograd_shape(window, in.shape(), out.shape())) return false;
-  const Winograd<T> method(direction, window, in.shape(), out.shape());
+  const Winograd<T> method(direction == Direction::kForward ? Goal::kOutput : Goal::kInputGradient,
+                           window, in.shape(), out.shape());
   return method.is_faster() && method.convolve(in.data<T>(), filter.data<T>(), out.data<T>());
 }
 
@@ -308,7 +426,7 @@ template <class T>
 bool try_winograd_filter_gradient(const Window& window, const Tensor& x, const Tensor& dy,
                                   Tensor& dfilter) {
   if (!has_winograd_shape(window, x.shape(), dy.shape())) return false;
-  const Winograd<T> method(Direction::kForward, window, x.shape(), dy.shape());
+  const Winograd<T> method(Goal::kFilterGradient, window, x.shape(), dy.shape());
   return method.is_faster() && method.filter_gradient(x.data<T>(), dy.data<T>(), dfilter.data<T>());
 }
 
