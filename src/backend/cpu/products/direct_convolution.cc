@@ -109,7 +109,7 @@ class DirectConvolution {
   }
 
   void convolve_band(const Piece& band, const Piece& panels) const {
-    const Scratch<int64_t> offsets(2 * band.size);
+    const Workspace<int64_t> offsets(2 * band.size);
     int64_t* sources = offsets.data();
     int64_t* targets = sources + band.size;
     const int64_t source_step = sweep_.width().source_step * in_channels_;
@@ -198,7 +198,7 @@ class DirectConvolution {
   int64_t depth_;
   int64_t in_per_pixel_;
   bool by_dots_;
-  Scratch<T> packed_;
+  Workspace<T> packed_;
   // [panel, tap, input channel, padded column], or for dots [column, tap, input channel].
   const T* filter_;
 };
@@ -242,7 +242,7 @@ void correlate(const Window& window, const Tensor& x, const Tensor& dy, Tensor& 
   const Tensor image = with_padding<T>(window, x, out);
   const Dims strides = strides_of(image.shape());
   const int64_t rows = dfilter.size() / out[4];
-  const Scratch<int64_t> offsets(rows);
+  const Workspace<int64_t> offsets(rows);
   int64_t* next = offsets.data();
   for (int64_t d = 0; d < window.size[0]; ++d) {
     for (int64_t h = 0; h < window.size[1]; ++h) {

@@ -53,7 +53,7 @@ void multiply_block(const Gemm<T>& g, const TileKernels<T>& kernels, const Block
   // A transposed A takes a cache line for each step of a tile. Many panels repay turning it.
   const bool turn_a = g.a.offsets == nullptr && g.a_step > 1 && block.rows.size >= 2 * kFewRows &&
                       block.panels.size * kernels.panel_width >= 12 * kernels.lanes;
-  const Scratch<T> turned(turn_a ? block.rows.size * most_depth : 0);
+  const Workspace<T> turned(turn_a ? block.rows.size * most_depth : 0);
   Segments segments;
   for (int64_t step = 0; step < steps; ++step) {
     const Piece depth(block.depth.size, steps, step);
@@ -119,7 +119,7 @@ void multiply_by_dots(const DotProducts<T>& p, int64_t depth) {
   const TileKernels<T>& kernels = tile_kernels<T>();
   const int64_t parts = divide_up(depth, kMostDotDepth);
   const int64_t size = p.rows * p.columns;
-  const Scratch<T> partial(parts > 1 ? parts * size : 0);
+  const Workspace<T> partial(parts > 1 ? parts * size : 0);
   const int64_t grain = kTaskWork / (divide_up(depth, parts) * (8 + p.columns));
   parallel_ranges(parts * p.rows, grain, [&](int64_t first, int64_t last) {
     for (int64_t part = first / p.rows; first < last; ++part) {
@@ -155,7 +155,7 @@ bool try_skinny(const Gemm<T>& g) {
         g.depth);
   } else if (g.a_step == 1 && has_few_columns && g.rows >= 4 * kernels.lanes) {
     const int64_t stride = kernels.padded(g.depth);
-    const Scratch<T> columns(g.columns * stride);
+    const Workspace<T> columns(g.columns * stride);
     kernels.pack(g.b, 1, g.b_step, g.columns, g.depth, columns.data());
     multiply_by_dots<T>({g.a, columns.data(), stride, {g.c, g.columns}, 1, g.rows, g.columns},
                         g.depth);
@@ -219,7 +219,7 @@ void gemm(const Gemm<T>& g) {
     }
   }
   const int64_t size = g.rows * g.columns;
-  const Scratch<T> partial(parts > 1 ? parts * size : 0);
+  const Workspace<T> partial(parts > 1 ? parts * size : 0);
   const auto run = [&](int64_t task) {
     const int64_t part = task / (row_cuts * panel_cuts);
     multiply_block<T>(g, kernels,

@@ -1,7 +1,7 @@
 #include <limits>
 
 #include "backend/cpu/cpu_backend.h"
-#include "backend/cpu/products/scratch.h"
+#include "backend/cpu/products/pieces.h"
 #include "backend/cpu/products/sweep.h"
 #include "backend/cpu/products/widen.h"
 #include "core/thread_pool.h"

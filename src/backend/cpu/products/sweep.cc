@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "backend/cpu/products/scratch.h"
+#include "backend/cpu/products/pieces.h"
 
 namespace flowstone::products {
 namespace {

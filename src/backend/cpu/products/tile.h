@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <span>
 
-#include "backend/cpu/products/scratch.h"
+#include "backend/cpu/products/pieces.h"
 
 namespace flowstone::products {
 

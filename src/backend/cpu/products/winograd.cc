@@ -3,7 +3,7 @@
 
 #include "backend/cpu/products/convolution.h"
 #include "backend/cpu/products/gemm.h"
-#include "backend/cpu/products/winograd_transforms.h"
+#include "backend/cpu/products/winograd_cursor.h"
 #include "core/thread_pool.h"
 
 namespace flowstone::products {
@@ -23,51 +23,6 @@ bool has_winograd_shape(const Window& window, const Shape& in, const Shape& out)
          window.stride == Window().stride && window.dilation == Window().dilation &&
          window.pad_before[0] == 0 && in[1] == out[1];
 }
-
-// Walks over the tiles of a batch of images, line by line.
-class TileCursor {
- public:
-  TileCursor(const Shape& out, int64_t tile) : height_(out[2]), width_(out[3]) {
-    const int64_t across = divide_up(width_, kWinogradTile);
-    const int64_t down = divide_up(height_, kWinogradTile);
-    image_ = tile / across / down;
-    top_ = tile / across % down * kWinogradTile;
-    left_ = tile % across * kWinogradTile;
-  }
-
-  void advance() {
-    if ((left_ += kWinogradTile) < width_) return;
-    left_ = 0;
-    if ((top_ += kWinogradTile) < height_) return;
-    top_ = 0;
-    ++image_;
-  }
-
-  // The square of `side` pixels whose corner lies this far above and left of the tile's.
-  Patch patch(const Shape& images, int64_t side = kWinogradTile, int64_t above = 0,
-              int64_t left_of = 0) const {
-    const int64_t* dims = images.begin();
-    const int64_t h = top_ - above;
-    const int64_t w = left_ - left_of;
-    const auto inside = [side](int64_t i) {
-      return static_cast<int>(std::clamp<int64_t>(i, 0, side));
-    };
-    return {((image_ * dims[2] + h) * dims[3] + w) * dims[4],
-            dims[3] * dims[4],
-            dims[4],
-            inside(-h),
-            inside(dims[2] - h),
-            inside(-w),
-            inside(dims[3] - w)};
-  }
-
- private:
-  int64_t height_;
-  int64_t width_;
-  int64_t image_;
-  int64_t top_;
-  int64_t left_;
-};
 
 // A convolution cut into tiles of outputs. At each point, the channels of a block of tiles meet
 // the filter in one matrix product. Blocks are transformed, multiplied and transformed back while
@@ -114,7 +69,7 @@ class Winograd {
   }
 
   bool convolve(const T* in, const T* filter, T* out) const {
-    const Scratch<T> filter_points(streams_filter_ ? 0 : panels_ * points_ * filter_step_);
+    const Workspace<T> filter_points(streams_filter_ ? 0 : panels_ * points_ * filter_step_);
     if (!streams_filter_) transform_whole_filter(filter, filter_points.data());
     const int64_t wanted = tasks_for(work());
     const int64_t threads = std::min<int64_t>(wanted, thread_count());
@@ -141,7 +96,7 @@ class Winograd {
     const auto parts = static_cast<int64_t>(std::bit_floor<uint64_t>(
         std::clamp<int64_t>(tiles_ / std::max<int64_t>(256, 4 * in_[4]), 1, 32)));
     const int64_t size = size_ * size_ * in_[4] * out_[4];
-    const Scratch<T> partial(parts > 1 ? parts * size : 0);
+    const Workspace<T> partial(parts > 1 ? parts * size : 0);
     const int64_t row_cuts =
         std::clamp<int64_t>(tasks_for(work()) / (parts * panels_), 1,
                             std::min<int64_t>(thread_count(), in_width_ / kernels_.lanes));
@@ -222,7 +177,7 @@ class Winograd {
       return;
     }
     const int64_t step = point_step((last - first) * panel_width_);
-    const Scratch<T> mirrored(taps * step);
+    const Workspace<T> mirrored(taps * step);
     for (int64_t tap = 0; tap < taps; ++tap) {
       kernels_.pack(filter + ((taps - 1 - tap) * out_[4] + column) * in_[4] + first, 1, in_[4],
                     last - first, columns, mirrored.data() + tap * step);
@@ -255,9 +210,9 @@ class Winograd {
     const int64_t most_rows = streams_filter_ ? kStreamedRows : kernels_.block_depth;
     const int64_t in_step = point_step(most * in_width_);
     const int64_t out_step = point_step(most * panel_width_);
-    const Scratch<T> in_points(points_ * in_step);
-    const Scratch<T> out_points(points_ * out_step);
-    const Scratch<T> streamed(streams_filter_ ? points_ * filter_step_ : 0);
+    const Workspace<T> in_points(points_ * in_step);
+    const Workspace<T> out_points(points_ * out_step);
+    const Workspace<T> streamed(streams_filter_ ? points_ * filter_step_ : 0);
     const bool filter_is_far = !streams_filter_ && bytes_of_filter_points() > kCacheBytes;
     bool finite = true;
     for (int64_t block = 0; block < blocks && finite; ++block) {
@@ -353,9 +308,9 @@ class Winograd {
     const int64_t x_step = point_step(kGradientBlock * width);
     const int64_t dy_step = point_step(kGradientBlock * panel_width_);
     const int64_t sum_step = point_step(channels.size * panel_width_);
-    const Scratch<T> x_points(points_ * x_step);
-    const Scratch<T> dy_points(points_ * dy_step);
-    const Scratch<T> sums(points_ * sum_step);
+    const Workspace<T> x_points(points_ * x_step);
+    const Workspace<T> dy_points(points_ * dy_step);
+    const Workspace<T> sums(points_ * sum_step);
     TileCursor tile(out_, tiles.first);
     for (int64_t index = 0; index < blocks; ++index) {
       const Piece block(tiles.size, blocks, index);

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "core/allocator.h"
+#include "backend/cpu/scratch.h"
 #include "core/shape.h"
 
 namespace flowstone::products {
@@ -22,22 +22,17 @@ struct Piece {
   int64_t size;
 };
 
-// Uninitialised working memory, aligned for vectors if it is large enough to matter.
+// Scratch space for `count` elements.
 template <class T>
-class Scratch {
+class Workspace {
  public:
-  explicit Scratch(int64_t count)
-      : bytes_(multiply_dims(count, sizeof(T))),
-        data_(count > 0 ? static_cast<T*>(allocate(bytes_)) : nullptr) {}
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
-  ~Scratch() { deallocate(data_, bytes_); }
+  explicit Workspace(int64_t count)
+      : bytes_(multiply_dims(count, sizeof(T))), data_(bytes_.data<T>()) {}
 
   T* data() const { return data_; }
-  T& operator[](int64_t index) const { return data_[index]; }
 
  private:
-  std::size_t bytes_;
+  cpu::Scratch<1024> bytes_;
   T* data_;
 };
 
