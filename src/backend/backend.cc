@@ -19,6 +19,8 @@ void Backend::arg_reduce(Combine, const Tensor&, int, Tensor&) const { decline("
 
 void Backend::scan(Combine, const Tensor&, int, bool, bool, Tensor&) const { decline("scan"); }
 
+void Backend::top_k(const Tensor&, Tensor&, Tensor&) const { decline("top_k"); }
+
 void Backend::gather(const Tensor&, int, const Tensor&, Tensor&) const { decline("gather"); }
 
 void Backend::scatter(Combine, const Tensor&, const Tensor&, Tensor&) const { decline("scatter"); }

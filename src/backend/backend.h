@@ -85,6 +85,10 @@ class Backend {
   virtual void scan(Combine how, const Tensor& x, int axis, bool exclusive, bool reverse,
                     Tensor& out) const;
 
+  // The greatest values along the last axis, as many as `values` has room for, in descending
+  // order, and their int32 positions. Of equal values the earlier comes first.
+  virtual void top_k(const Tensor& x, Tensor& values, Tensor& positions) const;
+
   // out[a, i, b] = x[a, indices[i], b], where a and b stand for the axes around `axis`. Any dtype.
   // An index outside the axis is an InvalidArgument that quotes it.
   virtual void gather(const Tensor& x, int axis, const Tensor& indices, Tensor& out) const;
@@ -98,7 +102,8 @@ class Backend {
                       Tensor& out) const;
 
   // Images are [batch, depth, height, width, channels], and filters [depth, height, width,
-  // channels in, channels out].
+  // channels in, channels out]. A filter with fewer channels in than x convolves equal groups of
+  // channels apart; with one, that is a depthwise convolution.
   virtual void convolve(const Window& window, const Tensor& x, const Tensor& filter,
                         Tensor& y) const;
   virtual void convolve_input_gradient(const Window& window, const Tensor& filter, const Tensor& dy,
