@@ -96,11 +96,15 @@ nb::object from_gradient(const Gradient& gradient) {
 }
 
 nb::list gradients(const GraphHandle& owner, nb::handle ys, nb::handle xs, nb::handle grad_ys,
-                   nb::handle stop, const SiteSpec& site, bool colocate, nb::handle overridden,
-                   nb::handle override) {
-  GradientRequest request{
-      to_outputs(owner, ys),   to_outputs(owner, xs), to_gradients(owner, grad_ys),
-      to_outputs(owner, stop), site.in(owner),        colocate};
+                   nb::handle stop, const SiteSpec& site, bool colocate, bool gate,
+                   nb::handle overridden, nb::handle override) {
+  GradientRequest request{to_outputs(owner, ys),
+                          to_outputs(owner, xs),
+                          to_gradients(owner, grad_ys),
+                          to_outputs(owner, stop),
+                          site.in(owner),
+                          colocate,
+                          gate};
   if (!overridden.is_none()) {
     request.is_overridden = [&](const Node& node) { return nb::cast<bool>(overridden(node.id)); };
     request.override = [&](GradientContext& g) {
@@ -349,7 +353,7 @@ void bind_graph(nb::module_& module) {
                  building([&] { return capture(*self.graph, self.output(value), site.in(self)); }));
            })
       .def("gradients", gradients, "ys"_a, "xs"_a, "grad_ys"_a, "stop"_a, "site"_a, "colocate"_a,
-           "overridden"_a.none(), "override"_a.none());
+           "gate"_a, "overridden"_a.none(), "override"_a.none());
 }
 
 }  // namespace flowstone::python

@@ -123,6 +123,7 @@ class Graph:
         stop: Sequence[Endpoint],
         site: Site,
         colocate: bool,
+        gate: bool,
         overridden: Callable[[int], bool] | None,
         override: Callable[[int, list[Gradient], str, FlowContext | None], list[Gradient]] | None,
     ) -> list[Gradient]:

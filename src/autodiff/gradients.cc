@@ -18,6 +18,28 @@ bool is_any_set(const std::vector<Gradient>& gradients) {
                      [](const Gradient& g) { return static_cast<bool>(g); });
 }
 
+void gate(GradientContext& g) {
+  Site site = g.site();
+  site.control_inputs.clear();
+  std::vector<int> gated;
+  for (int i = 0; i < g.num_inputs(); ++i) {
+    if (!g.needs(i) || !g.of_inputs()[i]) continue;
+    gated.push_back(i);
+    Node* source = g.of_inputs()[i].values.node;
+    if (site.control_inputs.empty() || site.control_inputs.back() != source)
+      site.control_inputs.push_back(source);
+  }
+  if (gated.size() < 2) return;
+  Builder builder(g.graph(), site);
+  builder.site().control_inputs = {&builder.node("NoOp", {})};
+  for (int i : gated) {
+    Gradient gradient = g.of_inputs()[i];
+    gradient.values =
+        builder.op("Identity", {builder.term(gradient.values)}, {{std::string(kGateAttr), true}});
+    g.set(i, gradient);
+  }
+}
+
 class Backpropagation {
  public:
   Backpropagation(Graph& graph, const GradientRequest& request)
@@ -205,6 +227,7 @@ class Backpropagation {
     GradientContext g(graph_, site_for(node, context), node, std::move(of_outputs), needed);
     try {
       apply_rule(g);
+      if (request_.gate && role_of(node) == Role::kOrdinary) gate(g);
       for (int i = 0; i < g.num_inputs(); ++i)
         contribute(node.inputs[i], g.of_inputs()[i], g.site());
     } catch (Error& error) {

@@ -14,6 +14,7 @@ struct GradientRequest {
   std::vector<Output> stop;       // treated as constants
   Site site;
   bool colocate = false;  // put each gradient on the device of its forward node
+  bool gate = false;      // none of a node's gradients is ready before all are; see kGateAttr
 
   // Where `is_overridden` holds, `override` replaces the op's own rule.
   std::function<bool(const Node&)> is_overridden;

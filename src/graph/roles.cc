@@ -28,6 +28,11 @@ Role role_of(const Node& node) {
   return Role::kOrdinary;
 }
 
+std::span<Node* const> awaited_by(const Node& node) {
+  if (find_attr(node.attrs, kGateAttr) != nullptr) return {};
+  return node.control_inputs;
+}
+
 int back_edge_of(const Node& node) {
   if (role_of(node) != Role::kMerge) return -1;
   for (int i = 0; i < std::ssize(node.inputs); ++i) {

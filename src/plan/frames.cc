@@ -23,7 +23,7 @@ Ids dependencies_of(const Subgraph& subgraph, const Node& node) {
   for (int i = 0; i < std::ssize(node.inputs); ++i) {
     if (i != back_edge) found.push_back(subgraph.producer_of(node.inputs[i]));
   }
-  for (const Node* control : node.control_inputs) {
+  for (const Node* control : awaited_by(node)) {
     const auto unit = subgraph.unit_of.find(control);
     if (unit != subgraph.unit_of.end()) found.push_back(unit->second);
   }

@@ -124,8 +124,7 @@ class Lowering {
     int guard = kAlways;
     for (const Output input : node.inputs)
       guard = guards_.both(guard, value_of(input).guard, frame);
-    for (const Node* control : node.control_inputs)
-      guard = guards_.both(guard, await(control), frame);
+    for (const Node* control : awaited_by(node)) guard = guards_.both(guard, await(control), frame);
     return guard;
   }
 
@@ -155,7 +154,7 @@ class Lowering {
   void lower_node(const Unit& unit, LoweredUnit& result) {
     const Node& node = *unit.node;
     if (unit.role == Role::kMerge || unit.role == Role::kControlTrigger) {
-      for (const Node* control : node.control_inputs) await(control);
+      for (const Node* control : awaited_by(node)) await(control);
       result.guard = kAlways;
       if (unit.role == Role::kMerge) lower_merge(unit, result);
       return;
@@ -343,8 +342,7 @@ class Lowering {
     Output cause = fetch;
     while (role_of(*cause.node) != Role::kSwitch) {
       std::vector<Output> sources = cause.node->inputs;
-      for (Node* control : cause.node->control_inputs)
-        sources.push_back({control, Request::kTarget});
+      for (Node* control : awaited_by(*cause.node)) sources.push_back({control, Request::kTarget});
       const auto found = std::find_if(sources.begin(), sources.end(), [&](Output source) {
         return guard_at(source) != kAlways && role_of(*source.node) != Role::kNextIteration;
       });

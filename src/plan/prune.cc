@@ -37,7 +37,7 @@ class Pruner {
   const Node* dependency(const Node& node, int i) {
     const int num_inputs = static_cast<int>(node.inputs.size());
     if (i >= num_inputs) {
-      Node* control = node.control_inputs[i - num_inputs];
+      Node* control = awaited_by(node)[i - num_inputs];
       return is_stand_in(*control) ? nullptr : control;
     }
     if (subgraph_.is_fed(node.inputs[i])) return nullptr;
@@ -64,7 +64,7 @@ class Pruner {
     while (!stack.empty()) {
       const Node& node = *stack.back().node;
       const int i = stack.back().next++;
-      if (i < std::ssize(node.inputs) + std::ssize(node.control_inputs)) {
+      if (i < std::ssize(node.inputs) + std::ssize(awaited_by(node))) {
         if (const Node* next = dependency(node, i)) enter(next);
         continue;
       }

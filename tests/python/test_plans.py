@@ -167,3 +167,14 @@ def test_plans_follow_a_variable_that_changes_shape():
     assert session.run(mean) == 1.5
     session.run(tf.assign(v, [1.0, 2.0, 6.0], validate_shape=False))
     assert session.run(mean) == 3
+
+
+def test_gradient_gates_are_in_the_graph_but_not_in_the_plan():
+    x = tf.placeholder(tf.float32, [2, 2])
+    a, b = tf.Variable(tf.ones([2, 2])), tf.Variable(tf.ones([2, 2]))
+    loss = tf.matmul(tf.matmul(x, a), b)
+    plain, gated = (tf.gradients(loss, [a, b], gate_gradients=on)[1] for on in (False, True))
+    (gate,) = gated.op.control_inputs
+    assert [op.type for op in gate.control_inputs] == ["MatMul", "MatMul"]
+    session, feed = tf.Session(), {x: np.ones((2, 2))}
+    assert session.explain([gated], feed) == session.explain([plain], feed)

@@ -201,7 +201,7 @@ def gradients(
     """For each x, the derivative of the sum of `ys`, each weighted by its `grad_ys`.
 
     A result is a Tensor, an IndexedSlices, or None where no y depends on x. `stop_gradients` are
-    treated as constants. Gradients need no gate: a run orders reads before unrelated writes.
+    treated as constants. `gate_gradients` matters only to TensorFlow, should it run the graph.
     """
     fill_zeros = UnconnectedGradients(unconnected_gradients) is UnconnectedGradients.ZERO
     if aggregation_method not in (None, 0, 1, 2):
@@ -224,6 +224,7 @@ def gradients(
             [_endpoint(graph, _source(stop)) for stop in stops],
             graph._site(),
             bool(colocate_gradients_with_ops),
+            bool(gate_gradients),
             functools.partial(_has_python_rule, graph),
             functools.partial(_apply_python_rule, graph),
         )
