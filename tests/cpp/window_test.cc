@@ -1,3 +1,5 @@
+#include <tuple>
+
 #include "backend/cpu/products/convolution.h"
 #include "product_checks.h"
 
@@ -135,6 +137,26 @@ TEST(Convolution, WinogradMatchesLoops) {
   }
   check_convolution(draws, square(2, 12, 11, 17, 19, 5, 2), DType::kFloat64);
   check_convolution(draws, square(2, 12, 11, 23, 21, 3, 1), DType::kFloat64);
+}
+
+TEST(Convolution, MatchesLoopsAroundWinogradsThreshold) {
+  Draws draws(8);
+  for (int i = 0; i < 10; ++i) {
+    const std::array sizes = {draws.between(1, 3),  draws.between(5, 20),
+                              draws.between(5, 20), draws.between(3, 40),
+                              draws.between(3, 70), 3 + 2 * draws.between(0, 1),
+                              draws.between(0, 5)};
+    const Geometry g = std::apply([](auto... size) { return square(size...); }, sizes);
+    check_convolution(draws, g, draws.floating_type());
+  }
+}
+
+TEST(Convolution, AVastDilationNeedsNoVastMemory) {
+  Draws draws(9);
+  Geometry g = square(2, 6, 6, 3, 4, 3, 1);
+  g.window.dilation = {1, 1000000, 1000000};
+  g.window.pad_before = {0, 1000000, 1000000};
+  check_convolution(draws, g, DType::kFloat32);
 }
 
 TEST(Convolution, NanAndInfinityReachOnlyTheirWindows) {

@@ -1,5 +1,6 @@
 #include "backend/cpu/products/convolution.h"
 #include "backend/cpu/products/gemm.h"
+#include "backend/cpu/products/padding.h"
 #include "backend/cpu/products/sweep.h"
 #include "core/thread_pool.h"
 
@@ -203,131 +204,25 @@ class DirectConvolution {
   const T* filter_;
 };
 
-// `x` with the zeros around it that the windows reach.
-template <class T>
-Tensor with_padding(const Window& window, const Tensor& x, const Shape& out) {
-  Shape shape = x.shape();
-  for (int i = 0; i < 3; ++i) {
-    const int64_t reach =
-        (out[i + 1] - 1) * window.stride[i] + (window.size[i] - 1) * window.dilation[i] + 1;
-    shape[i + 1] = std::max(shape[i + 1] + window.pad_before[i], reach);
-  }
-  if (shape == x.shape()) return x;
-  Tensor padded(x.dtype(), shape);
-  const Shape& in = x.shape();
-  const int64_t line = shape[3] * shape[4];
-  const int64_t before = window.pad_before[2] * in[4];
-  const int64_t length = in[3] * in[4];
-  parallel_ranges(padded.size() / line, kTaskWork / 16 / line, [&](int64_t first, int64_t last) {
-    for (int64_t i = first; i < last; ++i) {
-      const int64_t plane = i / shape[2];
-      const int64_t h = i % shape[2] - window.pad_before[1];
-      const int64_t d = plane % shape[1] - window.pad_before[0];
-      T* to = padded.data<T>() + i * line;
-      T* end = to + line;
-      if (d >= 0 && d < in[1] && h >= 0 && h < in[2]) {
-        const T* from = x.data<T>() + ((plane / shape[1] * in[1] + d) * in[2] + h) * length;
-        to = std::copy_n(from, length, std::fill_n(to, before, T{0}));
-      }
-      std::fill(to, end, T{0});
-    }
-  });
-  return padded;
-}
-
-// A product whose rows are the taps and input channels, and whose inner axis runs over pixels.
-template <class T>
-void correlate(const Window& window, const Tensor& x, const Tensor& dy, Tensor& dfilter) {
-  const Shape& out = dy.shape();
-  const Tensor image = with_padding<T>(window, x, out);
-  const Dims strides = strides_of(image.shape());
-  const int64_t rows = dfilter.size() / out[4];
-  const Workspace<int64_t> offsets(rows);
-  int64_t* next = offsets.data();
-  for (int64_t d = 0; d < window.size[0]; ++d) {
-    for (int64_t h = 0; h < window.size[1]; ++h) {
-      for (int64_t w = 0; w < window.size[2]; ++w) {
-        const int64_t tap = d * window.dilation[0] * strides[1] +
-                            h * window.dilation[1] * strides[2] +
-                            w * window.dilation[2] * strides[3];
-        for (int64_t channel = 0; channel < strides[3]; ++channel) *next++ = tap + channel;
-      }
-    }
-  }
-  const int64_t step = window.stride[2] * strides[3];
-  const auto lines = [&](int64_t first, int64_t depth, Segments& segments) {
-    int64_t w = first % out[3];
-    int64_t h = first / out[3] % out[2];
-    int64_t plane = first / out[3] / out[2];
-    for (int64_t done = 0; done < depth; ++plane, h = 0) {
-      const int64_t top =
-          plane / out[1] * strides[0] + plane % out[1] * window.stride[0] * strides[1];
-      for (; done < depth && h < out[2]; ++h, w = 0) {
-        const int64_t count = std::min(out[3] - w, depth - done);
-        segments.push_back({top + h * window.stride[1] * strides[2] + w * step, done, count});
-        done += count;
-      }
-    }
-  };
-  const InnerAxis inner_axis = lines;
-  gemm<T>({.a = {image.data<T>(), 0, offsets.data()},
-           .a_step = step,
-           .b = dy.data<T>(),
-           .b_step = out[4],
-           .b_column_step = 1,
-           .c = dfilter.data<T>(),
-           .rows = rows,
-           .columns = out[4],
-           .depth = dy.size() / out[4],
-           .inner_axis = &inner_axis});
-}
-
 }  // namespace
 
 template <class T>
 void convolve_directly(Direction direction, const Window& window, const Tensor& in,
                        const Tensor& filter, Tensor& out) {
   // With so few channels, multiplying by padding is cheaper than sorting out the borders.
-  if (direction == Direction::kForward && in.dim(4) <= 4 && window.dilation == Window().dilation) {
-    const Tensor padded = with_padding<T>(window, in, out.shape());
-    return DirectConvolution<T>(direction, {window.size, window.stride}, padded, filter, out).run();
+  if (direction == Direction::kForward && in.dim(4) <= 4 &&
+      padding_growth(window, in.shape(), out.shape()) <= 2) {
+    const Tensor padded = with_padding(window, in, out.shape());
+    return DirectConvolution<T>(direction, {window.size, window.stride, window.dilation}, padded,
+                                filter, out)
+        .run();
   }
   DirectConvolution<T>(direction, window, in, filter, out).run();
-}
-
-// Vectors lie along dy's channels. If those are too few, x and dy exchange their roles, which at
-// stride 1 gives the mirrored filter with its channel axes exchanged.
-template <class T>
-void filter_gradient_directly(const Window& window, const Tensor& x, const Tensor& dy,
-                              Tensor& dfilter) {
-  const int64_t ins = x.dim(4);
-  const int64_t outs = dy.dim(4);
-  const TileKernels<T>& kernels = tile_kernels<T>();
-  bool exchange = window.stride == Window().stride &&
-                  2 * outs * kernels.padded(ins) <= ins * kernels.padded(outs);
-  Window mirror = window;
-  for (int i = 0; i < 3; ++i) {
-    mirror.pad_before[i] = (window.size[i] - 1) * window.dilation[i] - window.pad_before[i];
-    exchange = exchange && mirror.pad_before[i] >= 0;
-  }
-  if (!exchange) return correlate<T>(window, x, dy, dfilter);
-  const int64_t taps = dfilter.size() / (ins * outs);
-  Tensor mirrored(x.dtype(), {taps, outs, ins});
-  correlate<T>(mirror, dy, x, mirrored);
-  T* to = dfilter.data<T>();
-  for (int64_t tap = taps - 1; tap >= 0; --tap) {
-    for (int64_t i = 0; i < ins; ++i) {
-      for (int64_t j = 0; j < outs; ++j) *to++ = mirrored.data<T>()[(tap * outs + j) * ins + i];
-    }
-  }
 }
 
 template void convolve_directly<float>(Direction, const Window&, const Tensor&, const Tensor&,
                                        Tensor&);
 template void convolve_directly<double>(Direction, const Window&, const Tensor&, const Tensor&,
                                         Tensor&);
-template void filter_gradient_directly<float>(const Window&, const Tensor&, const Tensor&, Tensor&);
-template void filter_gradient_directly<double>(const Window&, const Tensor&, const Tensor&,
-                                               Tensor&);
 
 }  // namespace flowstone::products
