@@ -53,6 +53,10 @@ __getattr__, __dir__ = _lazy_namespace(
         "flowstone._variables.assign",
         # Random numbers.
         "flowstone._ops.random",
+        # Loops.
+        "flowstone._framework.tensor_array",
+        "flowstone._framework.while_loop",
+        "flowstone._framework.functional",
         # Rarer arithmetic.
         "flowstone._ops.segments",
         "flowstone._ops.special",

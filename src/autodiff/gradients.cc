@@ -292,7 +292,12 @@ class Backpropagation {
 std::vector<Gradient> add_gradients(Graph& graph, const GradientRequest& request) {
   require(request.grad_ys.empty() || request.grad_ys.size() == request.ys.size(),
           "{} grad_ys were given for {} ys", request.grad_ys.size(), request.ys.size());
-  return Backpropagation(graph, request).run();
+  // The scope names this call's gradients of tensor arrays, so no two calls may share one.
+  GradientRequest scoped = request;
+  const std::string first = request.site.scope + "call";
+  if (const std::string name = graph.unique_name(first); name != first)
+    scoped.site.scope = name + "/";
+  return Backpropagation(graph, scoped).run();
 }
 
 }  // namespace flowstone

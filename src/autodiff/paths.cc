@@ -16,6 +16,13 @@ bool carries_gradient(Output x) {
   return is_floating(dtype) || is_complex(dtype) || dtype == DType::kVariant;
 }
 
+// The attr marks the exits of a loop that was made with back_prop=False.
+bool stops_gradient(const Node& node) {
+  return node.type() == "StopGradient" ||
+         std::any_of(node.attrs.begin(), node.attrs.end(),
+                     [](const NamedAttr& attr) { return attr.name == "_stops_gradient"; });
+}
+
 // A loop's own Merge, whether or not its back edge exists yet.
 bool heads_loop(const Node& node) {
   if (role_of(node) != Role::kMerge) return false;
@@ -62,7 +69,7 @@ std::unordered_set<const Node*> Paths::find_ancestors(
     // Within a loop's body, a gradient concerns the current iteration alone.
     if (ends_here || (heads_loop(node) && region_of(node.context) == nullptr)) continue;
     if (!ancestors.insert(&node).second) continue;
-    if (node.type() == "StopGradient") continue;
+    if (stops_gradient(node)) continue;
     stack.insert(stack.end(), node.inputs.begin(), node.inputs.end());
     if (!is_pop(node)) continue;
     for (const Node* push : uses_of_stack(node.inputs[0]).pushes) {
@@ -81,8 +88,7 @@ std::vector<Node*> Paths::find_descendants(const std::unordered_set<const Node*>
     stack.pop_back();
     if (!carries_gradient(output) || !varying_.insert(output.key()).second) continue;
     for (Node* consumer : output.node->consumers) {
-      if (!ancestors.contains(consumer) || seen.contains(consumer) ||
-          consumer->type() == "StopGradient")
+      if (!ancestors.contains(consumer) || seen.contains(consumer) || stops_gradient(*consumer))
         continue;
       if (std::count(consumer->inputs.begin(), consumer->inputs.end(), output) == 0) continue;
       seen.insert(consumer);

@@ -351,7 +351,11 @@ class Lowering {
     }
     const Node& node = *cause.node;
     if (role_of(node) != Role::kSwitch) return text("'{}' has no value in this run", fetch.name());
-    const std::string& switched = brings_into_branch(node) ? node.context->name : node.name;
+    // Both a cond's own Switch and its branches are named directly under its scope.
+    std::string switched = brings_into_branch(node) ? node.context->name : node.name;
+    if (brings_into_branch(node) || switched.ends_with("/Switch")) {
+      switched = switched.substr(0, switched.rfind('/'));
+    }
     return text("'{}' has no value: it needs the {} branch of '{}', which was not taken",
                 fetch.name(), cause.index == 1, switched);
   }

@@ -22,6 +22,7 @@ from flowstone._framework.convert import (
 from flowstone._framework.operation import Operation
 from flowstone._framework.scopes import colocate_with, control_dependencies, device, name_scope
 from flowstone._framework.tensor import Tensor
+from flowstone._framework.tensor_array import TensorArray
 
 __all__ = ["Assert", "case", "cond", "group", "no_op", "tuple"]
 
@@ -104,6 +105,8 @@ def _branch_result(result: Any, pivot: Tensor) -> Any:
     """One result of a branch, as tensors that have a value only if the branch is taken."""
     if isinstance(result, Operation):
         return with_dependencies([result], pivot)
+    if isinstance(result, TensorArray):
+        return result._with_flow(_branch_result(result.flow, pivot))
     if isinstance(result, Composite):
         parts = result._components
         return type(result)(*(None if p is None else _branch_result(p, pivot) for p in parts))
@@ -135,6 +138,8 @@ def _build_branch(function: Callable[[], Any], pred: Tensor, pivot: Tensor, take
 def _merge(if_false: Any, if_true: Any) -> Any:
     if type(if_false) is not type(if_true):
         raise ValueError(f"true_fn returns {if_true} where false_fn returns {if_false}")
+    if isinstance(if_true, TensorArray):
+        return if_true._with_flow(_merge(if_true._flow_of(if_false, "false_fn"), if_true.flow))
     if isinstance(if_true, Composite):
         return type(if_true)(*map(_merge, if_false._components, if_true._components))
     if if_true is None:
