@@ -32,7 +32,7 @@ struct Gemm {
 };
 
 template <class T>
-void gemm(const Gemm<T>& product);
+void gemm(const Gemm<T>& g);
 
 // The sum of `parts` consecutive arrays of `count` elements.
 template <class T>
