@@ -1,5 +1,6 @@
 #include "backend/cpu/cpu_backend.h"
 #include "backend/cpu/products/convolution.h"
+#include "backend/cpu/products/grouped_convolution.h"
 #include "backend/cpu/products/widen.h"
 
 namespace flowstone {
@@ -38,12 +39,14 @@ void convolve_towards(Direction direction, const Window& window, const Tensor& i
                       const Tensor& filter, Tensor& out) {
   const DType wide = products::floating_type_for(out.dtype(), "convolution");
   if (products::settle_if_empty(in, filter, out)) return;
-  if (is_pointwise(window, in, out)) {
+  const bool is_grouped = filter.dim(3) != (direction == Direction::kForward ? in : out).dim(4);
+  if (!is_grouped && is_pointwise(window, in, out)) {
     Tensor product = as_matrix(out);
     return cpu_backend().matmul(as_matrix(in), false, as_matrix(filter),
                                 direction == Direction::kBackward, product);
   }
-  const auto compute = wide == DType::kFloat32 ? convolve_as<float> : convolve_as<double>;
+  auto compute = wide == DType::kFloat32 ? convolve_as<float> : convolve_as<double>;
+  if (is_grouped) compute = products::convolve_groups;
   products::compute_as(wide, in, filter, out,
                        [&](const Tensor& a, const Tensor& b, Tensor& result) {
                          compute(direction, window, a, b, result);
@@ -66,12 +69,13 @@ void CpuBackend::convolve_filter_gradient(const Window& window, const Tensor& x,
                                           Tensor& dfilter) const {
   const DType wide = products::floating_type_for(dfilter.dtype(), "convolution");
   if (products::settle_if_empty(x, dy, dfilter)) return;
-  if (is_pointwise(window, x, dy)) {
+  const bool is_grouped = dfilter.dim(3) != x.dim(4);
+  if (!is_grouped && is_pointwise(window, x, dy)) {
     Tensor product = as_matrix(dfilter);
     return matmul(as_matrix(x), true, as_matrix(dy), false, product);
   }
-  const auto compute =
-      wide == DType::kFloat32 ? filter_gradient_as<float> : filter_gradient_as<double>;
+  auto compute = wide == DType::kFloat32 ? filter_gradient_as<float> : filter_gradient_as<double>;
+  if (is_grouped) compute = products::filter_gradient_of_groups;
   products::compute_as(wide, x, dy, dfilter, [&](const Tensor& a, const Tensor& b, Tensor& result) {
     compute(window, a, b, result);
   });
