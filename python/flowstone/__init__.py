@@ -60,6 +60,7 @@ __getattr__, __dir__ = _lazy_namespace(
         # Rarer arithmetic.
         "flowstone._ops.segments",
         "flowstone._ops.special",
+        "flowstone._ops.blocks",
         "flowstone._ops.linalg",
         # Files and messages.
         "flowstone._messages",
@@ -74,6 +75,7 @@ __getattr__, __dir__ = _lazy_namespace(
         "nest",
         "random",
         "nn",
+        "image",
         "summary",
         "train",
         "initializers",

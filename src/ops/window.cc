@@ -85,6 +85,19 @@ Sliding Sliding::of_pool(const Node& node, int rank, const Dims& sizes, const Di
   return sliding;
 }
 
+Sliding Sliding::of_patches(const Node& node) {
+  const auto numbers = [&](std::string_view name) -> const Dims& {
+    const Dims& given = node.attr(name).as_ints();
+    check_numbers(name, given, 4, 1);
+    require(given[0] == 1 && given[3] == 1, "{} must begin and end with 1, but is {}", name, given);
+    return given;
+  };
+  Sliding sliding(node, 4);
+  for (int i : {1, 2})
+    sliding.add_axis({i, numbers("ksizes")[i], numbers("strides")[i], numbers("rates")[i]});
+  return sliding;
+}
+
 Shape Sliding::output_shape(Shape image) const {
   for (const Axis& axis : axes_) {
     int64_t& size = image[axis.position];
@@ -144,6 +157,21 @@ void Sliding::produce(KernelContext& k, FunctionRef<void(Tensor&)> compute) cons
   Tensor result(k.output_dtype(), shape);
   compute(result);
   k.set_output(0, k.transposed(result, {0, 4, 1, 2, 3}).reshaped(k.output_shape()));
+}
+
+void sample_windows(const Backend& backend, const Window& window,
+                    const std::array<int64_t, 3>& place, View image, View to) {
+  for (int i = 0; i < 3; ++i) {
+    const int64_t stride = window.stride[i];
+    const int64_t offset = place[i] * window.dilation[i] - window.pad_before[i];
+    const int64_t first = std::max<int64_t>(stride - 1 - offset, 0) / stride;
+    const int64_t end = (image.dims[i + 1] - offset + stride - 1) / stride;
+    const int64_t count = std::min(end, to.dims[i + 1]) - first;
+    if (count <= 0) return;
+    image.narrow(i + 1, first * stride + offset, count, stride);
+    to.narrow(i + 1, first, count);
+  }
+  backend.copy(image, to);
 }
 
 }  // namespace flowstone

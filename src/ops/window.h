@@ -14,6 +14,8 @@ class Sliding {
   static Sliding of_convolution(const Node& node, const Shape& filter);
   // `sizes` and `strides` have a number for each of the `rank` axes of an image.
   static Sliding of_pool(const Node& node, int rank, const Dims& sizes, const Dims& strides);
+  // By the node's ksizes, strides and rates.
+  static Sliding of_patches(const Node& node);
 
   int channel_axis() const { return channel_axis_; }
   // `image` with its sliding axes resized. The channels are the caller's to change.
@@ -46,5 +48,10 @@ class Sliding {
   bool is_same_;
   bool slides_over_channels_ = false;
 };
+
+// Overwrites each pixel of `to` with the one at `place` in its window on `image`, unless that lies
+// in the padding. Both have the back end's five axes.
+void sample_windows(const Backend& backend, const Window& window,
+                    const std::array<int64_t, 3>& place, View image, View to);
 
 }  // namespace flowstone

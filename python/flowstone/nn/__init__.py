@@ -11,5 +11,8 @@ __getattr__, __dir__ = _lazy_namespace(
         "flowstone.nn._windows",
         "flowstone.nn._normalization",
         "flowstone.nn._embedding",
+        "flowstone.nn._convolutions",
+        "flowstone.nn._dilated",
+        "flowstone.nn._pools",
     ],
 )

@@ -1,4 +1,4 @@
-"""Convolutions and pools."""
+"""Convolutions over one and two axes."""
 
 from collections.abc import Collection
 from typing import Any
@@ -11,21 +11,17 @@ from flowstone._framework.tensor import Tensor
 from flowstone._ops.keywords import renamed
 
 __all__ = [
-    "avg_pool",
-    "avg_pool2d",
     "conv1d",
     "conv2d",
     "conv2d_backprop_filter",
     "conv2d_backprop_input",
     "conv2d_transpose",
-    "max_pool",
-    "max_pool2d",
 ]
 
 _ONES = (1, 1, 1, 1)
 
 
-def _for_each_axis(name: str, value: Any, data_format: str | None, spatial: int = 2) -> list[Any]:
+def for_each_axis(name: str, value: Any, data_format: str | None, spatial: int = 2) -> list[Any]:
     """From one number, or from one for each spatial axis, to one for each axis of an image."""
     numbers = list(value) if isinstance(value, Collection) else [1 if value is None else value]
     if len(numbers) == spatial + 2:
@@ -51,12 +47,12 @@ def _convolution_attrs(
         explicit = [amount for pair in padding for amount in pair]
         padding = "EXPLICIT"
     return {
-        "strides": _for_each_axis("strides", strides, data_format),
+        "strides": for_each_axis("strides", strides, data_format),
         "use_cudnn_on_gpu": use_cudnn_on_gpu,
         "padding": padding,
         "explicit_paddings": explicit,
         "data_format": data_format,
-        "dilations": _for_each_axis("dilations", dilations, data_format),
+        "dilations": for_each_axis("dilations", dilations, data_format),
     }
 
 
@@ -150,8 +146,8 @@ def conv1d(
     if data_format not in (None, "NWC", "NHWC", "NCW", "NCHW"):
         raise ValueError(f"data_format must be NWC or NCW, not {data_format!r}")
     layout, height = ("NCHW", 2) if data_format in ("NCW", "NCHW") else ("NHWC", 1)
-    strides = _for_each_axis("stride", stride, layout, spatial=1)
-    dilations = _for_each_axis("dilations", dilations, layout, spatial=1)
+    strides = for_each_axis("stride", stride, layout, spatial=1)
+    dilations = for_each_axis("dilations", dilations, layout, spatial=1)
     strides.insert(height, 1)
     dilations.insert(height, 1)
     attrs = _convolution_attrs(strides, padding, use_cudnn_on_gpu, layout, dilations)
@@ -160,65 +156,3 @@ def conv1d(
             tf.expand_dims(value, height), tf.expand_dims(filters, 0), name=scope, **attrs
         )
         return tf.squeeze(images, [height])
-
-
-def _pool(
-    op: Any,
-    value: TensorLike,
-    ksize: Any,
-    strides: Any,
-    padding: str,
-    data_format: str,
-    name: str | None,
-) -> Tensor:
-    return op(
-        value,
-        ksize=_for_each_axis("ksize", ksize, data_format),
-        strides=_for_each_axis("strides", strides, data_format),
-        padding=padding,
-        data_format=data_format,
-        name=name,
-    )
-
-
-def max_pool(
-    value: TensorLike,
-    ksize: Any,
-    strides: Any,
-    padding: str,
-    data_format: str = "NHWC",
-    name: str | None = None,
-    input: TensorLike = None,
-) -> Tensor:
-    """The greatest value in each window."""
-    value = renamed("input", input, "value", value)
-    return _pool(raw.MaxPool, value, ksize, strides, padding, data_format, name)
-
-
-def max_pool2d(
-    input: TensorLike,
-    ksize: Any,
-    strides: Any,
-    padding: str,
-    data_format: str = "NHWC",
-    name: str | None = None,
-) -> Tensor:
-    """The same as `max_pool`."""
-    return max_pool(input, ksize, strides, padding, data_format, name or "MaxPool2d")
-
-
-def avg_pool(
-    value: TensorLike,
-    ksize: Any,
-    strides: Any,
-    padding: str,
-    data_format: str = "NHWC",
-    name: str | None = None,
-    input: TensorLike = None,
-) -> Tensor:
-    """The mean of each window, in which padding does not count."""
-    value = renamed("input", input, "value", value)
-    return _pool(raw.AvgPool, value, ksize, strides, padding, data_format, name)
-
-
-avg_pool2d = avg_pool

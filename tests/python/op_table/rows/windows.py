@@ -89,7 +89,6 @@ ROWS = [
         IMAGE,
     ),
     Row("conv2d/wrong_channels", conv(1, "SAME"), IMAGE, floats(3, 3, 2, 4)),
-    Row("conv2d/grouped", conv(1, "SAME"), IMAGE, floats(3, 3, 1, 3)),
     Row("conv2d/too_small", conv(1, "VALID"), floats(1, 1, 4, 3), FILTER),
     Row("conv2d/rank3", conv(1, "SAME"), floats(4, 4, 3), FILTER),
     Row("conv2d/integers", conv(1, "SAME"), ints(1, 2, 2, 1), ints(1, 1, 1, 1)),

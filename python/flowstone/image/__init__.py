@@ -1,0 +1,11 @@
+"""`tf.image`: operations on images."""
+
+from flowstone._namespace import lazy_namespace as _lazy_namespace
+
+__getattr__, __dir__ = _lazy_namespace(
+    __name__,
+    parts=[
+        "flowstone.image._resize",
+        "flowstone.image._patches",
+    ],
+)
