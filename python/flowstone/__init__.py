@@ -62,6 +62,10 @@ __getattr__, __dir__ = _lazy_namespace(
         "flowstone._ops.special",
         "flowstone._ops.blocks",
         "flowstone._ops.linalg",
+        # Sparse tensors.
+        "flowstone._framework.sparse_tensor",
+        "flowstone._ops.sparse_layout",
+        "flowstone._ops.sparse_math",
         # Files and messages.
         "flowstone._messages",
         "flowstone._tensor_proto",
@@ -74,6 +78,8 @@ __getattr__, __dir__ = _lazy_namespace(
         "errors",
         "nest",
         "random",
+        "sets",
+        "sparse",
         "nn",
         "image",
         "summary",

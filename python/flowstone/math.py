@@ -103,6 +103,7 @@ from flowstone._ops.segments import (
     unsorted_segment_sqrt_n,
     unsorted_segment_sum,
 )
+from flowstone._ops.sparse_math import confusion_matrix
 from flowstone._ops.special import (
     bessel_i0,
     bessel_i0e,

@@ -12,19 +12,22 @@ from flowstone._framework.convert import (
 )
 from flowstone._framework.indexed_slices import IndexedSlices
 from flowstone._framework.scopes import name_scope
+from flowstone._framework.sparse_tensor import SparseTensor
 from flowstone._framework.tensor import Tensor
 
 __all__ = ["cast", "saturate_cast", "to_bfloat16", "to_double", "to_float", "to_int32", "to_int64"]
 
 
 def cast(x: TensorLike, dtype: Any, name: str | None = None) -> Any:
-    """`x` as `dtype`, which is `x` itself if it has that type. IndexedSlices stay sparse."""
+    """`x` as `dtype`, which is `x` itself if it has that type. Sparse values stay sparse."""
     dtype = dtypes.as_dtype(dtype).base_dtype
     if isinstance(x, Tensor) and x.dtype == dtype:
         return x
     with name_scope(name, "Cast", [x]) as scope:
         if isinstance(x, IndexedSlices):
             return IndexedSlices(cast(x.values, dtype, scope), x.indices, x.dense_shape)
+        if isinstance(x, SparseTensor):
+            return x._with_values(cast(x.values, dtype, scope))
         x = convert_to_tensor(x, name="x")
         return x if x.dtype.base_dtype == dtype else raw.Cast(x, DstT=dtype, name=scope)
 

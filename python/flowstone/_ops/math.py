@@ -14,6 +14,7 @@ from flowstone._framework.convert import (
 )
 from flowstone._framework.indexed_slices import IndexedSlices
 from flowstone._framework.scopes import name_scope
+from flowstone._framework.sparse_tensor import on_values
 from flowstone._framework.tensor import Tensor
 from flowstone._framework.tensor_shape import TensorShape
 
@@ -72,24 +73,24 @@ __all__ = [
 ]
 
 
-def negative(x: TensorLike, name: str | None = None) -> Tensor:
-    return raw.Neg(x, name=name)
+def negative(x: TensorLike, name: str | None = None) -> Any:
+    return on_values(raw.Neg, "Neg", x, name)
 
 
-def abs(x: TensorLike, name: str | None = None) -> Tensor:
-    return raw.Abs(x, name=name)
+def abs(x: TensorLike, name: str | None = None) -> Any:
+    return on_values(raw.Abs, "Abs", x, name)
 
 
-def sign(x: TensorLike, name: str | None = None) -> Tensor:
-    return raw.Sign(x, name=name)
+def sign(x: TensorLike, name: str | None = None) -> Any:
+    return on_values(raw.Sign, "Sign", x, name)
 
 
-def square(x: TensorLike, name: str | None = None) -> Tensor:
-    return raw.Square(x, name=name)
+def square(x: TensorLike, name: str | None = None) -> Any:
+    return on_values(raw.Square, "Square", x, name)
 
 
-def sqrt(x: TensorLike, name: str | None = None) -> Tensor:
-    return raw.Sqrt(x, name=name)
+def sqrt(x: TensorLike, name: str | None = None) -> Any:
+    return on_values(raw.Sqrt, "Sqrt", x, name)
 
 
 def rsqrt(x: TensorLike, name: str | None = None) -> Tensor:
@@ -128,8 +129,8 @@ def log1p(x: TensorLike, name: str | None = None) -> Tensor:
     return raw.Log1p(x, name=name)
 
 
-def tanh(x: TensorLike, name: str | None = None) -> Tensor:
-    return raw.Tanh(x, name=name)
+def tanh(x: TensorLike, name: str | None = None) -> Any:
+    return on_values(raw.Tanh, "Tanh", x, name)
 
 
 def sigmoid(x: TensorLike, name: str | None = None) -> Tensor:

@@ -8,6 +8,7 @@ import numpy as np
 from flowstone._framework import dtypes, raw
 from flowstone._framework.convert import TensorLike, constant, convert_to_tensor
 from flowstone._framework.scopes import name_scope
+from flowstone._framework.sparse_tensor import SparseTensor, SparseTensorValue
 from flowstone._framework.tensor import Tensor
 from flowstone._framework.tensor_shape import TensorShape, as_shape
 from flowstone._ops.keywords import renamed
@@ -30,6 +31,8 @@ __all__ = [
 def shape(input: TensorLike, name: str | None = None, out_type: Any = dtypes.int32) -> Tensor:
     """The sizes of the axes, as a constant if they are all known."""
     with name_scope(name, "Shape", [input]) as scope:
+        if isinstance(input, (SparseTensor, SparseTensorValue)):
+            return raw.Cast(input.dense_shape, DstT=out_type)
         tensor = convert_to_tensor(input)
         if tensor.shape.is_fully_defined():
             return constant(tensor.shape.as_list(), out_type, name=scope)
@@ -46,6 +49,8 @@ def shape_n(
 def size(input: TensorLike, name: str | None = None, out_type: Any = dtypes.int32) -> Tensor:
     """The number of elements, as a constant if it is known."""
     with name_scope(name, "Size", [input]) as scope:
+        if isinstance(input, (SparseTensor, SparseTensorValue)):
+            return raw.Prod(raw.Cast(input.dense_shape, DstT=out_type), 0, name=scope)
         tensor = convert_to_tensor(input)
         if tensor.shape.is_fully_defined():
             return constant(tensor.shape.num_elements(), out_type, name=scope)
@@ -55,6 +60,8 @@ def size(input: TensorLike, name: str | None = None, out_type: Any = dtypes.int3
 def rank(input: TensorLike, name: str | None = None) -> Tensor:
     """The number of axes, as a constant if it is known."""
     with name_scope(name, "Rank", [input]) as scope:
+        if isinstance(input, (SparseTensor, SparseTensorValue)):
+            return raw.Size(input.dense_shape, name=scope)
         tensor = convert_to_tensor(input)
         if tensor.shape.ndims is not None:
             return constant(tensor.shape.ndims, dtypes.int32, name=scope)

@@ -14,5 +14,6 @@ __getattr__, __dir__ = _lazy_namespace(
         "flowstone.nn._convolutions",
         "flowstone.nn._dilated",
         "flowstone.nn._pools",
+        "flowstone.nn._sparse_embedding",
     ],
 )
