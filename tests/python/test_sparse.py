@@ -146,7 +146,8 @@ def test_is_fed_and_fetched_through_a_branch(run):
 
 def test_a_fed_shape_replaces_the_declared_one(run):
     x = tf.sparse_placeholder(tf.float32, [2, 2])
-    assert run(tf.sparse.reduce_sum(x), {x: ([[0, 4]], [3.0], [2, 5])}) == 3
+    found = run(dense_of(tf.sparse.transpose(x, [1, 0])), {x: ([[0, 2]], [3.0], [1, 3])})
+    assert found.tolist() == [[0], [0], [3]]
 
 
 def test_grows_in_a_loop(run):

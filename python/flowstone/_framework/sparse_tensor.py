@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
+from weakref import WeakSet
 
 import flowstone as tf
 from flowstone._framework import dtypes, raw
@@ -27,6 +28,10 @@ __all__ = [
     "convert_to_tensor_or_sparse_tensor",
     "sparse_placeholder",
 ]
+
+
+# The constant shapes of placeholders, which a feed replaces.
+_fed_shapes: WeakSet[Tensor] = WeakSet()
 
 
 class SparseTensorValue(NamedTuple):
@@ -115,6 +120,14 @@ def as_sparse(value: Any) -> SparseTensor:
     return value if isinstance(value, SparseTensor) else SparseTensor.from_value(value)
 
 
+def known_sizes(x: SparseTensor) -> list[Any] | None:
+    """The dense shape, if it is written out in the graph and not meant to be fed."""
+    if x.dense_shape in _fed_shapes or x.dense_shape.op.type not in ("Const", "Pack", "Cast"):
+        return None
+    shape = x.shape
+    return shape.as_list() if shape.is_fully_defined() else None
+
+
 def on_values(op: Callable[..., Any], default_name: str, x: TensorLike, name: str | None) -> Any:
     """Applies an elementwise op that takes zero to zero. A sparse tensor stays sparse."""
     if not isinstance(x, SparseTensor):
@@ -150,5 +163,6 @@ def sparse_placeholder(dtype: Any, shape: TensorLike = None, name: str | None = 
             sizes = placeholder(dtypes.int64, [rank], named("shape"))
         else:
             sizes = convert_to_tensor(known, dtypes.int64, named("shape"))
+    _fed_shapes.add(sizes)
     values = placeholder(dtype, [None], named("values"))
     return SparseTensor(placeholder(dtypes.int64, [None, rank], named("indices")), values, sizes)

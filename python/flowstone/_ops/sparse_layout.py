@@ -10,7 +10,7 @@ from flowstone._framework import dtypes, raw
 from flowstone._framework.convert import TensorLike, constant_value, convert_to_tensor
 from flowstone._framework.indexed_slices import IndexedSlices
 from flowstone._framework.scopes import name_scope
-from flowstone._framework.sparse_tensor import SparseTensor, as_sparse
+from flowstone._framework.sparse_tensor import SparseTensor, as_sparse, known_sizes
 from flowstone._framework.tensor import Tensor
 from flowstone._ops.keywords import renamed
 
@@ -30,11 +30,6 @@ __all__ = [
     "sparse_to_indicator",
     "sparse_transpose",
 ]
-
-
-def known_sizes(x: SparseTensor) -> list[Any] | None:
-    shape = x.shape
-    return shape.as_list() if shape.is_fully_defined() else None
 
 
 def sparse_to_dense(

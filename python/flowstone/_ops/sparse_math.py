@@ -6,10 +6,14 @@ import flowstone as tf
 from flowstone._framework import dtypes, raw
 from flowstone._framework.convert import TensorLike, convert_to_tensor
 from flowstone._framework.scopes import name_scope
-from flowstone._framework.sparse_tensor import SparseTensor, SparseTensorValue, as_sparse
+from flowstone._framework.sparse_tensor import (
+    SparseTensor,
+    SparseTensorValue,
+    as_sparse,
+    known_sizes,
+)
 from flowstone._framework.tensor import Tensor
 from flowstone._ops.keywords import renamed
-from flowstone._ops.sparse_layout import known_sizes
 
 __all__ = [
     "confusion_matrix",

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from flowstone._framework import raw
 from flowstone._framework.convert import (
     TensorLike,
     convert_to_tensor,
 )
 from flowstone._framework.scopes import name_scope
+from flowstone._framework.sparse_tensor import on_values
 from flowstone._framework.tensor import Tensor
 from flowstone._ops import reductions
 
@@ -25,8 +28,8 @@ __all__ = [
 ]
 
 
-def erf(x: TensorLike, name: str | None = None) -> Tensor:
-    return raw.Erf(x, name=name)
+def erf(x: TensorLike, name: str | None = None) -> Any:
+    return on_values(raw.Erf, "Erf", x, name)
 
 
 def erfc(x: TensorLike, name: str | None = None) -> Tensor:
