@@ -103,70 +103,112 @@ Taps transposed(const Taps& taps, int64_t sources) {
   return result;
 }
 
-Tensor gathered(KernelContext& k, const Tensor& x, int axis, std::span<const int64_t> sources) {
-  Shape shape = x.shape();
-  shape[axis] = std::ssize(sources);
-  Tensor result(x.dtype(), shape);
-  k.backend().gather(x, axis, positions_tensor(sources), result);
-  return result;
-}
+// kInterpolate has two taps whose weights sum to 1, and keeps a flat image exactly flat.
+enum class Mix { kCopy, kInterpolate, kSum };
 
-// The pixels under every position's tap number `n`. A position with fewer gets any.
-Tensor pixels_at(KernelContext& k, const Tensor& x, int axis, const Taps& taps, std::size_t n) {
-  std::vector<int64_t> sources;
-  sources.reserve(taps.size());
-  for (const auto& own : taps) sources.push_back(n < own.size() ? own[n].source : 0);
-  return gathered(k, x, axis, sources);
-}
-
-// Their weights, or zero. Those of the width are repeated over the channels to make long vectors.
-Tensor weights_at(const Tensor& x, int axis, const Taps& taps, std::size_t n) {
-  const int64_t count = std::ssize(taps);
-  Tensor weights(DType::kFloat32, axis == 1 ? Shape{count, 1, 1} : Shape{count, x.dim(3)});
-  auto* next = weights.data<float>();
-  const int64_t copies = weights.dim(-1);
-  for (const auto& own : taps) next = std::fill_n(next, copies, n < own.size() ? own[n].weight : 0);
-  return weights;
-}
-
-// This form keeps a flat image exactly flat.
-Tensor interpolated(KernelContext& k, const Tensor& x, int axis, const Taps& taps) {
-  Tensor result = pixels_at(k, x, axis, taps, 0);
-  k.map_into(
-      {&result}, [](Expr a, Expr b, Expr fraction) { return a + (b - a) * fraction; }, result,
-      pixels_at(k, x, axis, taps, 1), weights_at(x, axis, taps, 1));
-  return result;
-}
-
-Tensor weighted_sum(KernelContext& k, const Tensor& x, int axis, const Taps& taps) {
-  std::size_t most = 1;
-  for (const auto& own : taps) most = std::max<std::size_t>(most, own.size());
-  Tensor sum = Tensor::scalar(x.dtype(), 0);
-  for (std::size_t n = 0; n < most; ++n) {
-    Tensor pixels = pixels_at(k, x, axis, taps, n);
-    k.map_into(
-        {&pixels},
-        [](Expr total, Expr pixel, Expr weight) {
-          return select(equal(weight, 0), total, total + pixel * cast(weight, pixel.dtype()));
-        },
-        sum, pixels, weights_at(x, axis, taps, n));
-    sum = pixels;
+// Applies taps along the first or the second axis of [rows, width, channels].
+class Pass {
+ public:
+  // The weights of the width are repeated over the channels, to make long vectors.
+  Pass(Mix mix, int axis, const Taps& taps, int64_t channels) : mix_(mix), axis_(axis) {
+    std::size_t most = 1;
+    for (const auto& own : taps) most = std::max<std::size_t>(most, own.size());
+    const int64_t count = std::ssize(taps);
+    for (std::size_t n = 0; n < most; ++n) {
+      auto* source = sources_.emplace_back(DType::kInt64, Shape{count}).data<int64_t>();
+      const Shape spread = axis == 0 ? Shape{count, 1, 1} : Shape{count, channels};
+      auto* weight = weights_.emplace_back(DType::kFloat32, spread).data<float>();
+      for (const auto& own : taps) {
+        const Tap tap = n < own.size() ? own[n] : Tap{0, 0};
+        *source++ = tap.source;
+        weight = std::fill_n(weight, spread.dim(-1), tap.weight);
+      }
+    }
   }
-  return sum;
-}
 
-// Drops the rows that no tap reads, and renumbers the taps.
+  void run(KernelContext& k, const Tensor& x, Tensor& out) const {
+    k.backend().gather(x, axis_, sources_[0], out);
+    if (mix_ == Mix::kCopy) return;
+    Tensor pixels(out.dtype(), out.shape());
+    if (mix_ == Mix::kSum)
+      k.map_into(
+          {&out}, [](Expr pixel, Expr weight) { return weighted(pixel, weight); }, out,
+          weights_[0]);
+    for (std::size_t n = 1; n < sources_.size(); ++n) {
+      k.backend().gather(x, axis_, sources_[n], pixels);
+      if (mix_ == Mix::kInterpolate) {
+        k.map_into(
+            {&out}, [](Expr a, Expr b, Expr way) { return a + (b - a) * way; }, out, pixels,
+            weights_[n]);
+      } else {
+        k.map_into(
+            {&out}, [](Expr sum, Expr pixel, Expr weight) { return sum + weighted(pixel, weight); },
+            out, pixels, weights_[n]);
+      }
+    }
+  }
+
+ private:
+  // A missing tap has no weight, and must not bring in a NaN.
+  static Expr weighted(Expr pixel, Expr weight) {
+    return select(equal(weight, 0), pixel.like(0), pixel * cast(weight, pixel.dtype()));
+  }
+
+  Mix mix_;
+  int axis_;
+  std::vector<Tensor> sources_;  // for each position, of its first tap, its second, ...
+  std::vector<Tensor> weights_;
+};
+
+// The rows of `x` that `taps` read, for which it renumbers them.
 Tensor rows_in_use(KernelContext& k, const Tensor& x, Taps& taps) {
   std::vector<int64_t> rows;
   for (const auto& own : taps) {
     for (const Tap& tap : own) rows.push_back(tap.source);
   }
-  if (std::ssize(rows) >= x.dim(1)) return x;
-  int64_t next = 0;
+  if (rows.empty()) return x.rows(0, 1);
+  std::sort(rows.begin(), rows.end());
+  rows.erase(std::unique(rows.begin(), rows.end()), rows.end());
   for (auto& own : taps) {
-    for (Tap& tap : own) tap.source = next++;
+    for (Tap& tap : own)
+      tap.source = std::lower_bound(rows.begin(), rows.end(), tap.source) - rows.begin();
   }
-  return gathered(k, x, 1, rows);
+  if (rows.back() - rows[0] < std::ssize(rows)) return x.rows(rows[0], rows.back() + 1);
+  Tensor result(x.dtype(), {std::ssize(rows), x.dim(1), x.dim(2)});
+  k.backend().gather(x, 0, positions_tensor(rows), result);
+  return result;
+}
+
+// Makes output 0 from input 0, computing in `dtype`, in bands of rows that stay in the cache.
+void resample(KernelContext& k, Mix mix, const Taps& rows, const Taps& columns, DType dtype) {
+  constexpr int64_t kBandElements = int64_t{1} << 16;
+  const Shape& from = k.input(0).shape();
+  const Shape& to = k.output_shape();
+  if (to.size() == 0) return k.set_output(0, Tensor(k.output_dtype(), to));
+  const Tensor x = k.input(0).reshaped({from[0] * from[1], from[2], from[3]});
+  const Tensor out(dtype, {to[0] * to[1], to[2], to[3]});
+  const Pass across(mix, 1, columns, to[3]);
+  const int64_t band = std::max<int64_t>(kBandElements / (std::max(from[2], to[2]) * to[3]), 8);
+  for (int64_t first = 0; first < out.dim(0); first += band) {
+    Tensor part = out.rows(first, std::min(first + band, out.dim(0)));
+    Taps taps;
+    for (int64_t row = first; row < first + part.dim(0); ++row) {
+      for (Tap& tap : taps.emplace_back(rows[row % to[1]])) tap.source += row / to[1] * from[1];
+    }
+    const Tensor used = k.cast(rows_in_use(k, x, taps), dtype);
+    const Pass down(mix, 0, taps, to[3]);
+    // The width costs more, so it gets the fewer rows.
+    if (to[1] >= from[1]) {
+      Tensor halfway(dtype, {used.dim(0), to[2], to[3]});
+      across.run(k, used, halfway);
+      down.run(k, halfway, part);
+    } else {
+      Tensor halfway(dtype, {part.dim(0), from[2], to[3]});
+      down.run(k, used, halfway);
+      across.run(k, halfway, part);
+    }
+  }
+  k.set_output(0, k.cast(out, k.output_dtype()).reshaped(to));
 }
 
 void resized_shape(ShapeContext& c) {
@@ -184,25 +226,23 @@ void original_shape(ShapeContext& c) {
 
 template <Method kMethod>
 void resize(KernelContext& k) {
-  Taps rows = taps_of(kMethod, k.node(), k.input(0).dim(1), k.output_shape()[1]);
-  const Taps columns = taps_of(kMethod, k.node(), k.input(0).dim(2), k.output_shape()[2]);
-  const Tensor x = k.cast(rows_in_use(k, k.input(0), rows), k.output_dtype());
-  if (kMethod == Method::kNearest)
-    return k.set_output(0, pixels_at(k, pixels_at(k, x, 2, columns, 0), 1, rows, 0));
-  if (kMethod == Method::kBilinear)
-    return k.set_output(0, interpolated(k, interpolated(k, x, 2, columns), 1, rows));
-  k.set_output(0, weighted_sum(k, weighted_sum(k, x, 2, columns), 1, rows));
+  const auto taps = [&](int axis) {
+    return taps_of(kMethod, k.node(), k.input(0).dim(axis), k.output_shape()[axis]);
+  };
+  const Mix mix = kMethod == Method::kNearest    ? Mix::kCopy
+                  : kMethod == Method::kBilinear ? Mix::kInterpolate
+                                                 : Mix::kSum;
+  resample(k, mix, taps(1), taps(2), k.output_dtype());
 }
 
 template <Method kMethod>
 void resize_grad(KernelContext& k) {
-  const bool needs_double = k.output_dtype() == DType::kFloat64 || is_integer(k.output_dtype());
-  Tensor x = k.cast(k.input(0), needs_double ? DType::kFloat64 : DType::kFloat32);
-  for (int axis : {1, 2}) {
+  const auto taps = [&](int axis) {
     const int64_t size = k.output_shape()[axis];
-    x = weighted_sum(k, x, axis, transposed(taps_of(kMethod, k.node(), size, x.dim(axis)), size));
-  }
-  k.set_output(0, k.cast(x, k.output_dtype()));
+    return transposed(taps_of(kMethod, k.node(), size, k.input(0).dim(axis)), size);
+  };
+  const bool needs_double = k.output_dtype() == DType::kFloat64 || is_integer(k.output_dtype());
+  resample(k, Mix::kSum, taps(1), taps(2), needs_double ? DType::kFloat64 : DType::kFloat32);
 }
 
 Term related(GradientContext& g, std::string_view type, Term second) {

@@ -134,6 +134,21 @@ def test_bilinear_resizing_interpolates_each_axis(seed):
     )
 
 
+@pytest.mark.parametrize("method", ["bilinear", "nearest_neighbor", "bicubic"])
+@pytest.mark.parametrize("size", [[45, 31], [5, 9]])
+def test_resizing_many_channels_equals_resizing_a_few(method, size):
+    """With many, an image takes several bands of rows."""
+    rng = np.random.default_rng(2)
+    x, dy = (rng.normal(size=[3, *s, 300]).astype("float32") for s in ([21, 23], size))
+
+    def build(x, dy):
+        y = getattr(tf.image, "resize_" + method)(x, size)
+        return y, tf.gradients(y, x, dy)[0]
+
+    for many, few in zip(run(build, x, dy), run(build, x[..., :2], dy[..., :2]), strict=True):
+        np.testing.assert_array_equal(many[..., :2], few)
+
+
 def test_an_argmax_out_of_range_is_quoted():
     def build(x, argmax):
         window = {"ksize": [1] * 4, "strides": [1] * 4, "padding": "SAME"}

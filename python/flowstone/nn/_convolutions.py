@@ -1,11 +1,10 @@
 """Depthwise and separable convolutions, and those over any number of axes."""
 
-from collections.abc import Collection
 from typing import Any
 
 import flowstone as tf
 from flowstone._framework import raw
-from flowstone._framework.convert import TensorLike, convert_to_tensor
+from flowstone._framework.convert import TensorLike, constant_value, convert_to_tensor
 from flowstone._framework.scopes import name_scope
 from flowstone._framework.tensor import Tensor
 from flowstone._ops.blocks import depth_to_space, space_to_batch, space_to_depth
@@ -131,10 +130,10 @@ def _depthwise(
 ) -> Tensor:
     rate = [1, 1] if rate is None else rate
     steps = for_each_axis("strides", strides, data_format)
-    if isinstance(rate, Collection):
-        strides_and_rates(
-            2, [steps[axis] for axis in spatial_axes(layout_for(data_format, 2))], rate
-        )
+    known = constant_value(rate) if isinstance(rate, Tensor) else rate
+    axes = spatial_axes(layout_for(data_format, 2))
+    # A rate that is not known yet may be above 1.
+    strides_and_rates(2, [steps[axis] for axis in axes], [2, 2] if known is None else known)
 
     def undilated(x: Tensor, _: int, padding: str) -> Tensor:
         return depthwise_conv2d_native(x, filter, steps, padding, data_format, name=name)

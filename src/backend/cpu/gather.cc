@@ -64,6 +64,8 @@ class RowCopier {
       std::memcpy(to, from, 4);
     } else if (bytes_ == 8) {
       std::memcpy(to, from, 8);
+    } else if (bytes_ == 12) {  // a colour or a point in space
+      std::memcpy(to, from, 12);
     } else {
       std::memmove(to, from, bytes_);
     }
