@@ -1,4 +1,4 @@
-"""Gathers with batch axes, composed of plain ones into the nodes that TensorFlow 1.14 has."""
+"""Gathers with batch axes, composed of plain ones that TensorFlow 1.14 can run too."""
 
 from flowstone._framework import dtypes, raw
 from flowstone._framework.convert import TensorLike, constant_value, convert_to_tensor
@@ -54,7 +54,9 @@ def _gather_after_batch(params: Tensor, indices: Tensor, batch_dims: int, ndims:
     indices_shape, params_shape = shapes.shape(indices), shapes.shape(params)
     stride = creation.ones((), dtype)
     sizes = raw.Cast(params_shape, DstT=dtype)
-    positions = indices
+    # Once moved, an index out of range would name another entry's row. This gather refuses it.
+    valid = raw.Range(creation.zeros((), dtype), sizes[batch_dims], stride)
+    positions = raw.GatherV2(valid, indices, 0)
     for axis in reversed(range(batch_dims)):
         size = sizes[axis]
         stride *= sizes[axis + 1]

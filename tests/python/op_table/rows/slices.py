@@ -18,6 +18,12 @@ X = floats(3, 4)
 CUBE = floats(2, 3, 2)
 WORDS = np.array([b"a", b"", b"long enough to live on the heap"], object)
 
+
+def checked(name, function, *inputs):
+    """Has more nodes than in TensorFlow, which does not check these indices."""
+    return Row(name, function, *inputs, reference=function)
+
+
 ROWS = [
     Row("slice", lambda tf, x: tf.slice(x, [1, 1], [-1, 2]), X, gradients=2),
     Row("slice/all", lambda tf, x: tf.slice(x, [0, 0], [-1, -1]), X),
@@ -75,14 +81,14 @@ ROWS = [
     Row("gather/outside", lambda tf, x, i: tf.gather(x, i), X, i32([0, 3])),
     Row("gather/negative", lambda tf, x, i: tf.gather(x, i), X, i32([-1])),
     Row("gather/bad_axis", lambda tf, x: tf.gather(x, [0], axis=2), X),
-    Row("gather/batch", lambda tf, x, i: tf.gather(x, i, batch_dims=1), X, ints(3, 2, high=4)),
-    Row(
+    checked("gather/batch", lambda tf, x, i: tf.gather(x, i, batch_dims=1), X, ints(3, 2, high=4)),
+    checked(
         "gather/batch_axis",
         lambda tf, x, i: tf.gather(x, i, axis=2, batch_dims=1),
         CUBE,
         ints(2, 3, high=2),
     ),
-    Row("batch_gather", lambda tf, x, i: tf.batch_gather(x, i), CUBE, ints(2, 3, 1, high=2)),
+    checked("batch_gather", lambda tf, x, i: tf.batch_gather(x, i), CUBE, ints(2, 3, 1, high=2)),
     Row("gather_nd", lambda tf, x, i: tf.gather_nd(x, i), CUBE, ints(3, 2, high=2), gradients=2),
     Row("gather_nd/rows", lambda tf, x: tf.gather_nd(x, [[2], [0], [2]]), X),
     Row("gather_nd/element", lambda tf, x: tf.gather_nd(x, [2, 3]), X, gradients=0),
