@@ -33,6 +33,15 @@ def leaf_types(value: Any) -> set[type]:
     raise ValueError(f"Lists nested more than {_MAX_RANK} deep cannot be a tensor")
 
 
+def exceeds_int32(value: Any) -> bool:
+    """Whether `value` is or holds an integer that a cast to int32 would change."""
+    if isinstance(value, (list, tuple)):
+        return any(map(exceeds_int32, value))
+    if isinstance(value, np.ndarray):
+        return value.dtype.kind in "iu" and not np.array_equal(value.astype(np.int32), value)
+    return isinstance(value, (int, np.integer)) and not -(2**31) <= int(value) < 2**31
+
+
 def string_array(value: Any) -> NDArray[Any]:
     """An array of `bytes` objects. NumPy's own string types would drop trailing zero bytes."""
     items = np.array(value, dtype=object)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flowstone._framework import dtypes, raw
-from flowstone._framework.arrays import fit_to_shape, leaf_types, to_array
+from flowstone._framework.arrays import exceeds_int32, fit_to_shape, leaf_types, to_array
 from flowstone._framework.composite import Composite
 from flowstone._framework.dtypes import DType, as_dtype
 from flowstone._framework.graph import get_default_graph
@@ -132,6 +132,8 @@ def convert_to_tensor(
     if not isinstance(value, Tensor):
         preferred = preferred_dtype if dtype_hint is None else dtype_hint
         if dtype is None and preferred is not None and not isinstance(value, Operand):
+            if as_dtype(preferred) == dtypes.int32 and exceeds_int32(value):
+                preferred = dtypes.int64
             with suppress(TypeError, ValueError):
                 return convert_to_tensor(value, preferred, name, as_ref=as_ref)
         tensor = _convert(value, dtype, name, as_ref)

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from flowstone import _engine
+from flowstone._framework.arrays import exceeds_int32
 from flowstone._framework.convert import convert_to_tensor
 from flowstone._framework.defaults import stacks
-from flowstone._framework.dtypes import as_dtype
+from flowstone._framework.dtypes import as_dtype, int32
 from flowstone._framework.graph import Graph, graph_of
 from flowstone._framework.operand import Operand
 from flowstone._framework.tensor import Tensor
@@ -180,6 +181,8 @@ class OpBuilder:
             dtype = None  # it has one of its own, which the engine checks
         preferred = self._default_types.get(argument.type_attr)
         try:
+            if argument.dtype == int32._base_enum and exceeds_int32(value):
+                raise ValueError(f"{value!r} does not fit int32")
             return convert_to_tensor(value, dtype, name, preferred, as_ref=argument.is_ref)
         except (TypeError, ValueError) as error:
             failure = TypeError if isinstance(error, TypeError) else ValueError
