@@ -70,14 +70,21 @@ void xdivy_gradient(GradientContext& g) {
   if (g.needs(1)) g.set_unbroadcast(1, g.grad() * call("Xdivy", -x, y * y));
 }
 
-void pow_gradient(GradientContext& g) {
+Term pow_gradient_of_base(GradientContext& g) {
   const Term x = g.input(0);
   const Term y = g.input(1);
-  if (g.needs(0)) {
-    const Term dx = g.grad() * y * call("Pow", x, y - 1);
-    g.set_unbroadcast(
-        0, is_root_of_norm(g.forward()) ? zero_where(call("Equal", x, x.like(0)), dx) : dx);
-  }
+  const auto slope_at = [&](Term base) { return g.grad() * y * call("Pow", base, y - 1); };
+  const bool is_root = is_root_of_norm(g.forward());
+  if (!is_root && !is_power_in_norm(g.forward())) return slope_at(x);
+  Term at_origin = call("Equal", x, x.like(0));
+  if (!is_root) at_origin = call("LogicalAnd", at_origin, call("Equal", g.grad(), x.like(0)));
+  // Replacing the base too keeps 0 * inf out of higher derivatives.
+  return zero_where(at_origin, slope_at(choose(at_origin, x.like(1), x)));
+}
+
+void pow_gradient(GradientContext& g) {
+  const Term x = g.input(0);
+  if (g.needs(0)) g.set_unbroadcast(0, pow_gradient_of_base(g));
   if (g.needs(1)) {
     // A base without a real logarithm contributes nothing.
     const Term base = choose(call("Greater", x, x.like(0)), x, x.like(1));

@@ -1,6 +1,17 @@
 #include "ops/math_support.h"
 
+#include <cmath>
+
 namespace flowstone::math {
+namespace {
+
+// NaN unless it is one constant.
+double exponent_of(const Node& power) {
+  const Tensor* exponent = power.inputs[1].info().constant();
+  return exponent != nullptr && exponent->size() == 1 ? exponent->double_at(0) : NAN;
+}
+
+}  // namespace
 
 bool is_computable(DType dtype) {
   return is_floating(dtype) || is_integer(dtype) || dtype == DType::kBool;
@@ -34,7 +45,24 @@ bool is_root_of_norm(const Node& node) {
   if (sum.type() != "Sum" || !sum.attr("keep_dims").as_bool()) return false;
   const Node& power = *sum.inputs[0].node;
   if (node.type() == "Sqrt") return power.type() == "Mul" && power.inputs[0] == power.inputs[1];
-  return power.type() == "Pow" && power.inputs[0].node->type() == "Abs";
+  if (node.type() != "Pow" || power.type() != "Pow" || power.inputs[0].node->type() != "Abs") {
+    return false;
+  }
+  const double order = exponent_of(power);
+  // The exponents are reciprocals, as far as rounding to their type allows.
+  const double slack = size_of(node.outputs[0].dtype) == 2 ? 1e-2 : 1e-6;
+  return order > 0 && order != 1 && std::abs(order * exponent_of(node) - 1) < slack;
+}
+
+bool is_power_in_norm(const Node& node) {
+  for (const Node* sum : node.consumers) {
+    for (const Node* root : sum->consumers) {
+      if (root->type() == "Pow" && root->inputs[0].node == sum && is_root_of_norm(*root)) {
+        return sum->inputs[0].node == &node;
+      }
+    }
+  }
+  return false;
 }
 
 }  // namespace flowstone::math

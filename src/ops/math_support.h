@@ -39,5 +39,7 @@ Term sum_to_shape_of(Term x, Term dense);
 // Whether this Sqrt or Pow is the last step of tf.norm. A norm has the subgradient 0 at the origin,
 // where the chain rule gives 0 * inf.
 bool is_root_of_norm(const Node& node);
+// Whether this Pow gives the terms that such a root sums.
+bool is_power_in_norm(const Node& node);
 
 }  // namespace flowstone::math

@@ -3,6 +3,7 @@
 #include <cfloat>
 
 #include "ops/math_support.h"
+#include "ops/views.h"
 
 namespace flowstone::math {
 namespace {
@@ -122,10 +123,12 @@ Term per_segment(GradientContext& g, const std::string& how, Term values) {
 Term per_row(GradientContext& g, Term values) {
   const Term ids = g.input(1);
   if (is_sorted(g)) return call("GatherV2", values, ids, g.integer(0));
-  const Term rows = call("GatherV2", values, call("Maximum", ids, ids.like(0)), g.integer(0));
-  const Term ones = call("Fill", call("Pack", rank_of(values) - 1), g.integer(1));
-  const Term column = reshape(ids, call("ConcatV2", shape_of(ids), ones, g.integer(0)));
-  return zero_where(call("Less", column, ids.like(0)), rows);
+  // Dropped rows read a row of zeros in front, which exists even where there are no segments.
+  const Term zero = g.integer(0);
+  const Term row_shape = elements_from(shape_of(values), g.integer(1));
+  const Term zeros = call("Fill", call("ConcatV2", g.ints({1}), row_shape, zero), values.like(0));
+  return call("GatherV2", call("ConcatV2", zeros, values, zero),
+              call("Maximum", ids, ids.like(-1)) + 1, zero);
 }
 
 void sum_gradient(GradientContext& g) { g.set(0, per_row(g, g.grad())); }
@@ -237,7 +240,6 @@ const OpDef kOps[] = {
     {.signature = "Bincount(arr: int32, size: int32, weights: T) -> (bins: T); "
                   "T: {float32, float64, index}",
      .shape = bincount_shape,
-     .gradient = no_gradient,
      .kernel = bincount_kernel},
 };
 const OpRegistration kRegistration(kOps);
