@@ -180,3 +180,20 @@ def test_eager_execution_is_refused():
     with pytest.raises(NotImplementedError, match="eager"):
         tf.enable_eager_execution()
     assert not tf.executing_eagerly()
+
+
+def test_create_op_can_copy_any_node():
+    graph = tf.get_default_graph()
+    x = tf.constant([[1.0, 2.0]])
+    for op in x.op, tf.squeeze(x, [0]).op, tf.squeeze(x).op, tf.matmul(x, x, True).op:
+        copy = graph.create_op(op.type, op.inputs, name="copy", attrs=dict(op.node_def.attr))
+        assert copy.name.startswith("copy") and copy.node_def.attr == op.node_def.attr
+        assert copy.outputs[0].shape == op.outputs[0].shape
+
+
+def test_an_operation_knows_its_signature_and_its_line():
+    op = tf.matmul([[1.0]], [[2.0]]).op
+    assert [argument.name for argument in op.op_def.input_arg] == ["a", "b"]
+    assert op.op_def.attr[0].default_value.HasField("b")
+    assert op.traceback[-1][0] == __file__ and "tf.matmul" in op.traceback[-1][3]
+    assert tf.Variable(1, use_resource=True).initializer.op_def.input_arg[0].type == tf.resource

@@ -59,8 +59,6 @@ def test_collections():
         ),
         (TypeError, "iterable", lambda: list(tf.Variable([1, 2]))),
         (TypeError, "Tensor", lambda: tf.constant_initializer(tf.constant(1))),
-        (NotImplementedError, "resource", lambda: tf.Variable(1, use_resource=True)),
-        (NotImplementedError, "resource", lambda: tf.get_variable("v", [], use_resource=True)),
         (NotImplementedError, "partition", lambda: tf.get_variable("v", [2], partitioner=len)),
     ],
 )

@@ -42,6 +42,7 @@ class Graph:
         self._unfeedable: set[Tensor] = set()
         self._unfetchable: set[Operation] = set()
         self._py_funcs: list[object] = []
+        self._custom_gradients: dict[str, Callable[..., Any]] = {}
 
     # Nodes.
 
@@ -103,6 +104,29 @@ class Graph:
         if state.outer_devices or state.colocated:
             state.place(self._operation(node.id))
         return node
+
+    def create_op(
+        self,
+        op_type: str,
+        inputs: Sequence[Tensor],
+        dtypes: Sequence[Any] | None = None,
+        input_types: Sequence[Any] | None = None,
+        name: str | None = None,
+        attrs: dict[str, Any] | None = None,
+        op_def: Any = None,
+        compute_shapes: bool = True,
+        compute_device: bool = True,
+    ) -> Operation:
+        """Adds a node. `attrs` holds AttrValue messages; types follow from them and the inputs."""
+        from flowstone._op_def import attr_from_proto
+
+        if not all(isinstance(tensor, Tensor) for tensor in inputs):
+            raise TypeError(f"The inputs of {op_type} must be tensors, not {inputs!r}")
+        endpoints = [self.as_graph_element(tensor)._endpoint for tensor in inputs]
+        values = {key: attr_from_proto(key, value) for key, value in (attrs or {}).items()}
+        with self.device("" if compute_device else None):
+            node = self._add_node(op_type, self._claim_name(name or op_type), endpoints, values)
+        return self._operation(node.id)
 
     def as_graph_def(self, from_version: int | None = None, add_shapes: bool = False) -> Any:
         from flowstone._graph_def import graph_to_proto
@@ -216,7 +240,10 @@ class Graph:
         """Makes new nodes wait for these. None leaves all such blocks, branches and loops."""
         if control_inputs is None:
             return self._state.changed(control_blocks=(), context=None)
-        elements = (c.op if isinstance(c, Composite) else c for c in control_inputs)
+        elements = (
+            c.op if isinstance(c, Composite) or getattr(c, "_is_resource", False) else c
+            for c in control_inputs
+        )
         block = ControlBlock([self.as_graph_element(c)._endpoint[0] for c in elements])
         return self._inside(block)
 

@@ -65,6 +65,22 @@ class Operation:
 
         return node_to_proto(self)
 
+    @property
+    def op_def(self) -> Any:
+        from flowstone._op_def import op_to_proto
+
+        return op_to_proto(self.type)
+
+    @property
+    def traceback(self) -> list[tuple[str, int, str, str]]:
+        """The one frame that is kept, the user's line that made this op: (file, line, "", text)."""
+        import linecache
+
+        file, _, line = self._node.origin.rpartition(":")
+        if not line.isdecimal():
+            return []
+        return [(file, int(line), "", linecache.getline(file, int(line)).strip())]
+
     def get_attr(self, name: str) -> Any:
         """An attr's value. Strings come as bytes, and shapes and tensors as protocol messages."""
         if name not in self._node.attr_names():

@@ -57,6 +57,8 @@ def gather_nd(
     if batch_dims != 0:
         with name_scope(name, "BatchGatherND", [params, indices]):
             return batched.gather_nd(params, indices, batch_dims)
+    if hasattr(params, "gather_nd"):
+        return params.gather_nd(indices, name=name)
     return raw.GatherNd(params, indices, name=name)
 
 

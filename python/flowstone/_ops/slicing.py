@@ -65,6 +65,8 @@ def _assign(
     var: Any, part: Tensor, masks: dict[str, int], val: TensorLike, name: str | None = None
 ) -> Any:
     name = name or f"{part.op.name}/_assign/"
+    if hasattr(var, "handle"):
+        return var._write("StridedSliceAssign", *part.op.inputs[1:], val, **masks, name=name)
     return raw.StridedSliceAssign(var, *part.op.inputs[1:], val, **masks, name=name)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import flowstone as tf
 from flowstone._framework import raw
 from flowstone._framework.convert import TensorLike
 from flowstone._framework.tensor import Tensor
@@ -13,6 +14,7 @@ __all__ = [
     "assign",
     "assign_add",
     "assign_sub",
+    "batch_scatter_update",
     "count_up_to",
     "scatter_add",
     "scatter_div",
@@ -31,6 +33,8 @@ Ref = Variable | Tensor
 
 def _write(op_type: str, ref: Ref, *inputs: TensorLike, **attrs: Any) -> Tensor:
     if isinstance(ref, Variable):
+        if ref._is_resource and op_type in ("AssignAdd", "AssignSub"):
+            del attrs["name"]  # TensorFlow's nodes keep their default names here.
         return ref._write(op_type, *inputs, **attrs)
     if not isinstance(ref, Tensor) or ref.dtype == ref.dtype.base_dtype:
         # The type is TensorFlow's, which looks for a method on `ref`.
@@ -78,6 +82,29 @@ def scatter_update(
 ) -> Tensor:
     """ref[indices[i]] = updates[i], in the order of i."""
     return _write("ScatterUpdate", ref, indices, updates, use_locking=use_locking, name=name)
+
+
+def batch_scatter_update(
+    ref: Ref,
+    indices: TensorLike,
+    updates: TensorLike,
+    use_locking: bool = True,
+    name: str | None = None,
+) -> Tensor:
+    """scatter_update for each entry of a batch, whose axes are all but the last of `indices`."""
+    with tf.name_scope(name):
+        indices = tf.convert_to_tensor(indices, name="indices")
+        sizes, rank = tf.shape(indices), indices.shape.ndims
+        if not rank:
+            raise ValueError(f"The indices need a known rank above 0, not shape {indices.shape}.")
+        last = tf.expand_dims(indices, -1)
+        coordinates = []
+        for axis in range(rank - 1):
+            size = sizes[axis]
+            line = tf.cast(raw.Range(0, size, 1), indices.dtype)
+            line = tf.reshape(line, [size if i == axis else 1 for i in range(rank + 1)])
+            coordinates.append(line * tf.ones_like(last))
+        return scatter_nd_update(ref, tf.concat([*coordinates, last], -1), updates, use_locking)
 
 
 def scatter_add(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from flowstone import _engine
+from flowstone._framework.dtypes import resource
 from flowstone._framework.operation import Operation
 from flowstone._framework.tensor import Tensor
 from flowstone._variables.graph_state import state_of
@@ -38,6 +39,8 @@ def _copy(op: Operation, op_type: str, inputs: list[Tensor], name: str) -> Opera
 
 def _value_inputs(op: Operation) -> list[Tensor]:
     """An op that needs the variable itself, such as Assign, cannot be given a value instead."""
+    if any(tensor.dtype == resource for tensor in op.inputs):
+        return []
     definition = _engine.find_op(op.type)
     needs_variable = definition is not None and any(a.is_ref for a in definition.arguments)
     return [] if needs_variable and op.type != "RefSwitch" else list(op.inputs)

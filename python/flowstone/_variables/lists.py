@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import flowstone as tf
@@ -39,6 +39,20 @@ def local_variables(scope: str | None = None) -> list[Variable]:
 
 def trainable_variables(scope: str | None = None) -> list[Variable]:
     return get_collection(GraphKeys.TRAINABLE_VARIABLES, scope)
+
+
+def trainable_variables_behind(
+    outputs: Iterable[Tensor], follows: Callable[[Tensor], bool] = lambda _: True
+) -> list[Variable]:
+    """Those that `outputs` are computed from, by way of tensors for which `follows` holds."""
+    seen: set[Operation] = set()
+    pending = list(outputs)
+    while pending:
+        tensor = pending.pop()
+        if tensor.op not in seen and follows(tensor):
+            seen.add(tensor.op)
+            pending += tensor.op.inputs
+    return [variable for variable in trainable_variables() if variable.op in seen]
 
 
 def model_variables(scope: str | None = None) -> list[Variable]:

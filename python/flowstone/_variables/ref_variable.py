@@ -40,9 +40,5 @@ class RefVariable(Variable):
         return self._variable
 
     def _as_tensor(self, dtype: Any, name: str | None, as_ref: bool) -> Tensor:
-        if dtype is not None and not as_dtype(dtype).is_compatible_with(self.dtype):
-            raise ValueError(
-                f"Incompatible type conversion requested to type '{as_dtype(dtype).name}' for "
-                f"variable '{self.name}' of type '{self.dtype.name}'"
-            )
+        self._check_conversion(dtype and as_dtype(dtype))
         return self._variable if as_ref else self._snapshot

@@ -9,6 +9,7 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import flowstone as tf
 from flowstone._framework.collections import GraphKeys, get_collection
 from flowstone._framework.dtypes import float32
 from flowstone._framework.graph import get_default_graph, graph_of
@@ -116,6 +117,28 @@ class VariableScope:
 
     def local_variables(self) -> list[Any]:
         return self.get_collection(GraphKeys.LOCAL_VARIABLES)
+
+    def get_variable(
+        self,
+        var_store: Any,
+        name: str,
+        shape: Any = None,
+        dtype: Any = None,
+        initializer: Any = None,
+        regularizer: Callable[[Any], Any] | None = None,
+        reuse: Reuse = None,
+        *args: Any,
+        **kwargs: Any,
+    ) -> Any:
+        """tf.get_variable as if this scope were open. A graph has one store, so none is needed."""
+        scopes = state_of(get_default_graph()).scopes
+        outer, scopes.current = scopes.current, copy.copy(self)
+        if reuse is not None:
+            scopes.current._reuse = reuse
+        try:
+            return tf.get_variable(name, shape, dtype, initializer, regularizer, *args, **kwargs)
+        finally:
+            scopes.current = outer
 
     def _full_name(self, name: str) -> str:
         return f"{self._name}/{name}" if self._name else name

@@ -18,7 +18,14 @@ from flowstone._framework.tensor import Tensor
 from flowstone._framework.tensor_shape import TensorShape, as_shape
 from flowstone._variables.graph_state import state_of
 
-__all__ = ["Variable", "VariableAggregation", "VariableSynchronization"]
+__all__ = [
+    "Variable",
+    "VariableAggregation",
+    "VariableSynchronization",
+    "disable_resource_variables",
+    "enable_resource_variables",
+    "resource_variables_enabled",
+]
 
 
 class VariableSynchronization(enum.Enum):
@@ -47,13 +54,33 @@ def is_trainable(trainable: bool | None, synchronization: VariableSynchronizatio
     return False
 
 
-def _kind_of_variable(use_resource: bool | None) -> type[Variable]:
-    from flowstone._variables.ref_variable import RefVariable
+_resource_by_default = False
 
+
+def enable_resource_variables() -> None:
+    """Makes resource variables wherever neither the call nor its scope says `use_resource`."""
+    global _resource_by_default
+    _resource_by_default = True
+
+
+def disable_resource_variables() -> None:
+    global _resource_by_default
+    _resource_by_default = False
+
+
+def resource_variables_enabled() -> bool:
+    return _resource_by_default
+
+
+def _kind_of_variable(use_resource: bool | None) -> type[Variable]:
     if use_resource is None:
         use_resource = tf.get_variable_scope().use_resource
-    if use_resource:
-        raise NotImplementedError("flowstone has no resource variables: leave out use_resource.")
+    if _resource_by_default if use_resource is None else use_resource:
+        from flowstone._variables.resource_variable import ResourceVariable
+
+        return ResourceVariable
+    from flowstone._variables.ref_variable import RefVariable
+
     return RefVariable
 
 
@@ -63,6 +90,8 @@ class Variable(Operand):
     `initial_value` is a tensor, something that converts to one, or a function without arguments
     that returns either. Calling this class gives an instance of the subclass for the wanted kind.
     """
+
+    _is_resource = False
 
     # Each kind's _add_nodes sets these.
     _variable: Tensor
@@ -112,12 +141,14 @@ class Variable(Operand):
 
         values = [] if callable(initial_value) else [initial_value]
         with name_scope(name, "Variable", values) as scope, init_scope():
-            self._initial_value = _initial_tensor(initial_value, dtype, scope)
+            self._initial_value = _initial_tensor(initial_value, dtype, scope, self._is_resource)
+            # A resource variable takes whatever is known of its initial value's shape.
+            validate_shape = validate_shape and not self._is_resource
             if validate_shape and not self._initial_value.shape.is_fully_defined():
                 raise ValueError(
                     f"initial_value must have a shape specified: {self._initial_value}"
                 )
-            if shape is None and validate_shape:
+            if shape is None and (validate_shape or self._is_resource):
                 shape = self._initial_value.shape
             self._add_nodes(scope, as_shape(shape), validate_shape)
             extra = [GraphKeys.TRAINABLE_VARIABLES] if self._trainable else []
@@ -138,6 +169,17 @@ class Variable(Operand):
     def _write(self, op_type: str, *inputs: TensorLike, **attrs: Any) -> Tensor:
         """Adds this kind's form of an op such as "AssignAdd", and returns the new value."""
         raise NotImplementedError
+
+    def _write_op(self, op_type: str, *inputs: TensorLike, **attrs: Any) -> Operation:
+        """`_write` for when the new value is not wanted."""
+        return self._write(op_type, *inputs, **attrs).op
+
+    def _check_conversion(self, dtype: DType | None) -> None:
+        if dtype is not None and not dtype.is_compatible_with(self.dtype):
+            raise ValueError(
+                f"Incompatible type conversion requested to type '{dtype.name}' for "
+                f"variable '{self.name}' of type '{self.dtype.name}'"
+            )
 
     @property
     def name(self) -> str:
@@ -207,7 +249,7 @@ class Variable(Operand):
         return value
 
     def eval(self, session: Any = None) -> Any:
-        return self._variable.eval(session=session)
+        return self._as_graph_element().eval(session=session)
 
     def load(self, value: Any, session: Any = None) -> None:
         """Writes `value` in a session without adding to the graph."""
@@ -223,8 +265,8 @@ class Variable(Operand):
         name: str | None = None,
         read_value: bool = True,
     ) -> Any:
-        result = self._write("Assign", value, use_locking=use_locking, name=name)
-        return result if read_value else result.op
+        write = self._write if read_value else self._write_op
+        return write("Assign", value, use_locking=use_locking, name=name)
 
     def assign_add(
         self,
@@ -233,8 +275,8 @@ class Variable(Operand):
         name: str | None = None,
         read_value: bool = True,
     ) -> Any:
-        result = self._write("AssignAdd", delta, use_locking=use_locking, name=name)
-        return result if read_value else result.op
+        write = self._write if read_value else self._write_op
+        return write("AssignAdd", delta, use_locking=use_locking, name=name)
 
     def assign_sub(
         self,
@@ -243,8 +285,8 @@ class Variable(Operand):
         name: str | None = None,
         read_value: bool = True,
     ) -> Any:
-        result = self._write("AssignSub", delta, use_locking=use_locking, name=name)
-        return result if read_value else result.op
+        write = self._write if read_value else self._write_op
+        return write("AssignSub", delta, use_locking=use_locking, name=name)
 
     def _scatter(self, op_type: str, rows: Any, use_locking: bool, name: str | None) -> Tensor:
         if not isinstance(rows, tf.IndexedSlices):
@@ -265,6 +307,13 @@ class Variable(Operand):
         self, sparse_delta: Any, use_locking: bool = False, name: str | None = None
     ) -> Tensor:
         return self._scatter("ScatterSub", sparse_delta, use_locking, name)
+
+    def batch_scatter_update(
+        self, sparse_delta: Any, use_locking: bool = False, name: str | None = None
+    ) -> Any:
+        return tf.batch_scatter_update(
+            self, sparse_delta.indices, sparse_delta.values, use_locking, name
+        )
 
     def scatter_nd_update(
         self, indices: TensorLike, updates: TensorLike, name: str | None = None
@@ -295,12 +344,10 @@ class Variable(Operand):
         return f"<tf.Variable '{self.name}' shape={self.shape} dtype={self.dtype.name}>"
 
 
-def _initial_tensor(value: TensorLike, dtype: Any, scope: str) -> Tensor:
-    if callable(value):
-        with name_scope("Initializer"):
-            return convert_to_tensor(value(), dtype, "initial_value")
-    tensor = convert_to_tensor(value, dtype, "initial_value")
-    if tensor.op._node.context is not None:
+def _initial_tensor(value: TensorLike, dtype: Any, scope: str, is_resource: bool) -> Tensor:
+    with name_scope("Initializer" if callable(value) or is_resource else scope):
+        tensor = convert_to_tensor(value() if callable(value) else value, dtype, "initial_value")
+    if not callable(value) and tensor.op._node.context is not None:
         raise ValueError(
             f"The initial value of variable {scope[:-1]} was made inside a branch or a loop, where "
             "it may never be computed. Pass a function that returns it instead."

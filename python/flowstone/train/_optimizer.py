@@ -11,6 +11,7 @@ from flowstone._framework import raw
 from flowstone._framework.graph import Graph
 from flowstone._framework.indexed_slices import IndexedSlices
 from flowstone._framework.operation import Operation
+from flowstone._variables.lists import trainable_variables_behind
 from flowstone._variables.variable import Variable
 from flowstone.train import _slots
 
@@ -21,7 +22,8 @@ class Optimizer:
     """Turns a loss into an op that changes variables so as to reduce it.
 
     A subclass makes its state in `_create_slots`, its tensors in `_prepare`, and the update of one
-    variable in `_apply_dense` and `_apply_sparse`.
+    variable in `_apply_dense` and `_apply_sparse`, or for resource variables in
+    `_resource_apply_dense` and `_resource_apply_sparse`.
     """
 
     GATE_NONE = 0
@@ -75,9 +77,14 @@ class Optimizer:
         colocate_gradients_with_ops: bool = False,
         grad_loss: Any = None,
     ) -> list[tuple[Any, Any]]:
-        """A (gradient or None, variable) pair for each of `var_list`, by default the trainable."""
+        """A (gradient or None, variable) pair for each of `var_list`, by default the trainable.
+
+        `loss` may be a function that builds it. Then the default is those that it depends on.
+        """
         if callable(loss):
-            raise ValueError("The loss must be a tensor; a function needs resource variables.")
+            loss = loss()
+            if var_list is None:
+                var_list = trainable_variables_behind([loss])
         if gate_gradients not in (self.GATE_NONE, self.GATE_OP, self.GATE_GRAPH):
             raise ValueError(
                 f"gate_gradients must be GATE_NONE, GATE_OP or GATE_GRAPH, not {gate_gradients}."
@@ -121,7 +128,10 @@ class Optimizer:
             else:
                 finished = self._finish(updates, "update")
                 with tf.control_dependencies([finished]), tf.colocate_with(global_step):
-                    step = tf.assign_add(global_step, 1, name=scope)
+                    if isinstance(global_step, Variable) and global_step._is_resource:
+                        step = global_step.assign_add(1, name=scope, read_value=False)
+                    else:
+                        step = tf.assign_add(global_step, 1, name=scope)
         op = step.op if isinstance(step, tf.Tensor) else step
         tf.add_to_collection(tf.GraphKeys.TRAIN_OP, op)
         return op
@@ -143,8 +153,13 @@ class Optimizer:
         if isinstance(gradient, IndexedSlices):
             if variable.constraint is not None:
                 raise RuntimeError(f"{variable.name} has a constraint, but a sparse gradient.")
+            if variable._is_resource:
+                return self._resource_apply_sparse_duplicate_indices(
+                    gradient.values, variable, gradient.indices
+                )
             return self._apply_sparse_duplicate_indices(gradient, variable)
-        update = self._apply_dense(gradient, variable)
+        apply = self._resource_apply_dense if variable._is_resource else self._apply_dense
+        update = apply(gradient, variable)
         if variable.constraint is None:
             return update
         with tf.control_dependencies([update]):
@@ -176,9 +191,21 @@ class Optimizer:
         raise NotImplementedError(f"{type(self).__name__} does not define _apply_sparse.")
 
     def _apply_sparse_duplicate_indices(self, grad: IndexedSlices, var: Variable) -> Any:
-        rows, positions = raw.Unique(grad.indices)
-        sums = raw.UnsortedSegmentSum(grad.values, positions, tf.shape(rows)[0])
+        sums, rows = _sum_repeated_rows(grad.values, grad.indices)
         return self._apply_sparse(IndexedSlices(sums, rows, grad.dense_shape), var)
+
+    def _resource_apply_dense(self, grad: Any, handle: Variable) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} does not define _resource_apply_dense.")
+
+    def _resource_apply_sparse(self, grad: Any, handle: Variable, indices: Any) -> Any:
+        """None of `indices` repeats."""
+        raise NotImplementedError(f"{type(self).__name__} does not define _resource_apply_sparse.")
+
+    def _resource_apply_sparse_duplicate_indices(
+        self, grad: Any, handle: Variable, indices: Any
+    ) -> Any:
+        sums, rows = _sum_repeated_rows(grad, indices)
+        return self._resource_apply_sparse(sums, handle, rows)
 
     def _finish(self, update_ops: list[Any], name_scope: str) -> Any:
         return tf.group(*update_ops, name=name_scope)
@@ -213,7 +240,12 @@ class Optimizer:
         key = (name, colocate_with.graph)
         if key not in self._non_slot_dict:
             with tf.colocate_with(colocate_with):
-                self._non_slot_dict[key] = Variable(initial_value, trainable=False, name=name)
+                self._non_slot_dict[key] = Variable(
+                    initial_value,
+                    trainable=False,
+                    name=name,
+                    use_resource=colocate_with._is_resource,
+                )
         return self._non_slot_dict[key]
 
     def _get_non_slot_variable(self, name: str, graph: Graph | None = None) -> Variable | None:
@@ -224,6 +256,11 @@ class Optimizer:
 
     def _call_if_callable(self, param: Any) -> Any:
         return param() if callable(param) else param
+
+
+def _sum_repeated_rows(values: Any, indices: Any) -> tuple[Any, Any]:
+    rows, positions = raw.Unique(indices)
+    return raw.UnsortedSegmentSum(values, positions, tf.shape(rows)[0]), rows
 
 
 def _usable_pairs(pairs: list[tuple[Any, Any]]) -> list[tuple[Any, Variable]]:

@@ -23,7 +23,8 @@ Step = tuple[str, list[Any], dict[str, Any]]
 
 
 def _cast_like(var: Variable, *settings: Any) -> list[Any]:
-    return [tf.cast(setting, var.dtype.base_dtype) for setting in settings]
+    dtype = var.dtype.base_dtype
+    return [x if x.dtype.base_dtype == dtype else tf.cast(x, dtype) for x in settings]
 
 
 class _FusedOptimizer(Optimizer):
@@ -38,7 +39,7 @@ class _FusedOptimizer(Optimizer):
 
     def _apply(self, prefix: str, var: Variable, grad: list[Any]) -> Any:
         rule, inputs, attrs = self._step(var, grad)
-        return var._write(prefix + rule, *inputs, use_locking=self._use_locking, **attrs).op
+        return var._write_op(prefix + rule, *inputs, use_locking=self._use_locking, **attrs)
 
     def _apply_dense(self, grad: Any, var: Variable) -> Any:
         return self._apply("Apply", var, [grad])
@@ -46,11 +47,18 @@ class _FusedOptimizer(Optimizer):
     def _apply_sparse(self, grad: IndexedSlices, var: Variable) -> Any:
         return self._apply("SparseApply", var, [grad.values, grad.indices])
 
+    def _resource_apply_dense(self, grad: Any, handle: Variable) -> Any:
+        return self._apply("Apply", handle, [grad])
+
+    def _resource_apply_sparse(self, grad: Any, handle: Variable, indices: Any) -> Any:
+        return self._apply("SparseApply", handle, [grad, indices])
+
     def _setting(self, value: Any, name: str) -> Any:
         return tf.convert_to_tensor(self._call_if_callable(value), name=name)
 
     def _slots_of(self, var: Variable, *names: str) -> list[Any]:
-        return [self.get_slot(var, name) for name in names]
+        slots: list[Any] = [self.get_slot(var, name) for name in names]
+        return [slot.handle for slot in slots] if var._is_resource else slots
 
 
 class GradientDescentOptimizer(_FusedOptimizer):
@@ -73,6 +81,14 @@ class GradientDescentOptimizer(_FusedOptimizer):
         # The step is linear in the gradient, so repeated rows need no summing first.
         (rate,) = _cast_like(var, self._learning_rate_tensor)
         return tf.scatter_sub(var, grad.indices, grad.values * rate, self._use_locking)
+
+    def _resource_apply_sparse_duplicate_indices(
+        self, grad: Any, handle: Variable, indices: Any
+    ) -> Any:
+        rate = self._learning_rate
+        if not isinstance(rate, int | float):
+            (rate,) = _cast_like(handle, self._learning_rate_tensor)
+        return handle._write_op("ScatterAdd", indices, -grad * rate)
 
 
 class MomentumOptimizer(_FusedOptimizer):
@@ -101,7 +117,7 @@ class MomentumOptimizer(_FusedOptimizer):
 
     def _step(self, var: Variable, grad: list[Any]) -> Step:
         rate, momentum = _cast_like(var, self._learning_rate_tensor, self._momentum_tensor)
-        inputs = [self.get_slot(var, "momentum"), rate, *grad, momentum]
+        inputs = [*self._slots_of(var, "momentum"), rate, *grad, momentum]
         return "Momentum", inputs, {"use_nesterov": self._use_nesterov}
 
 
@@ -153,21 +169,30 @@ class AdamOptimizer(_FusedOptimizer):
         return "Adam", [*self._slots_of(var, "m", "v"), *self._settings_for(var), *grad], {}
 
     def _apply_sparse(self, grad: IndexedSlices, var: Variable) -> Any:
+        return self._apply_rows(grad.values, var, grad.indices)
+
+    def _resource_apply_sparse(self, grad: Any, handle: Variable, indices: Any) -> Any:
+        return self._apply_rows(grad, handle, indices)
+
+    def _apply_rows(self, values: Any, var: Variable, rows: Any) -> Any:
         # Every row's moments decay, and every row moves, also those without a gradient.
         beta1_power, beta2_power, rate, beta1, beta2, epsilon = self._settings_for(var)
         rate = rate * tf.sqrt(1 - beta2_power) / (1 - beta1_power)
-        m = self._update_moment(var, "m", beta1, grad.indices, grad.values)
-        v = self._update_moment(var, "v", beta2, grad.indices, grad.values * grad.values)
+        m = self._update_moment(var, "m", beta1, rows, values)
+        v = self._update_moment(var, "v", beta2, rows, values * values)
         spread = tf.sqrt(v)
         step = tf.assign_sub(var, rate * m / (spread + epsilon), self._use_locking)
         return tf.group(step, m, v)
 
     def _update_moment(self, var: Variable, name: str, beta: Any, rows: Any, values: Any) -> Any:
-        moment = self.get_slot(var, name)
+        moment: Any = self.get_slot(var, name)
         share = values * (1 - beta)
         decayed = tf.assign(moment, moment * beta, use_locking=self._use_locking)
         with tf.control_dependencies([decayed]):
-            return tf.scatter_add(moment, rows, share, self._use_locking)
+            if not var._is_resource:
+                return tf.scatter_add(moment, rows, share, self._use_locking)
+            with tf.control_dependencies([moment._write_op("ScatterAdd", rows, share)]):
+                return moment.value()
 
     def _finish(self, update_ops: list[Any], name_scope: str) -> Any:
         powers = self._get_beta_accumulators()
@@ -225,7 +250,7 @@ class RMSPropOptimizer(_FusedOptimizer):
         )
         inputs = [*self._slots_of(var, "rms", "momentum"), *settings, *grad]
         if self._centered:
-            return "CenteredRMSProp", [self.get_slot(var, "mg"), *inputs], {}
+            return "CenteredRMSProp", [*self._slots_of(var, "mg"), *inputs], {}
         return "RMSProp", inputs, {}
 
 
@@ -264,7 +289,7 @@ class AdagradOptimizer(_FusedOptimizer):
 
     def _step(self, var: Variable, grad: list[Any]) -> Step:
         (rate,) = _cast_like(var, self._learning_rate_tensor)
-        return "Adagrad", [self.get_slot(var, "accumulator"), rate, *grad], {}
+        return "Adagrad", [*self._slots_of(var, "accumulator"), rate, *grad], {}
 
 
 class AdadeltaOptimizer(_FusedOptimizer):

@@ -11,6 +11,8 @@ from flowstone._variables.variable import Variable
 
 def _create(primary: Any, name: str, colocate: bool, **options: Any) -> Variable:
     placement = tf.colocate_with(primary) if colocate else contextlib.nullcontext()
+    if isinstance(primary, Variable):
+        options["use_resource"] = primary._is_resource
     with tf.variable_scope(None, f"{primary.op.name}/{name}"), placement:
         slot: Variable = tf.get_variable("", trainable=False, **options)
     return slot
