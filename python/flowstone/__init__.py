@@ -66,6 +66,10 @@ __getattr__, __dir__ = _lazy_namespace(
         "flowstone._framework.sparse_tensor",
         "flowstone._ops.sparse_layout",
         "flowstone._ops.sparse_math",
+        # Checks, and rarer kinds of derivative.
+        "flowstone._ops.checks",
+        "flowstone._ops.printing",
+        "flowstone._framework.custom_gradient",
         # Files and messages.
         "flowstone._messages",
         "flowstone._tensor_proto",
@@ -74,6 +78,7 @@ __getattr__, __dir__ = _lazy_namespace(
         "linalg",
         "math",
         "compat",
+        "debugging",
         "dtypes",
         "errors",
         "nest",

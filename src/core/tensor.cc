@@ -1,6 +1,8 @@
 #include "core/tensor.h"
 
 #include <algorithm>
+#include <charconv>
+#include <limits>
 #include <memory>
 #include <new>
 
@@ -44,12 +46,22 @@ auto with_native_type(DType dtype, Visit visit) {
   }
 }
 
+// With few digits where those identify the value, so that 0.1 reads as it was written.
+template <class Float>
+std::string float_text(Float value) {
+  using Limits = std::numeric_limits<Float>;
+  std::string brief = text("{:.{}g}", value, Limits::digits10);
+  Float parsed = 0;
+  std::from_chars(brief.data(), brief.data() + brief.size(), parsed);
+  if (parsed == value) return brief;
+  return text("{:.{}g}", value, Limits::max_digits10);
+}
+
 std::string element_text(const Tensor& tensor, int64_t index) {
   const DType dtype = tensor.dtype();
   if (dtype == DType::kString) return tensor.data<std::string>()[index];
-  if (is_floating(dtype)) {
-    return text(dtype == DType::kFloat64 ? "{}" : "{:.9g}", tensor.double_at(index));
-  }
+  if (dtype == DType::kFloat64) return float_text(tensor.double_at(index));
+  if (is_floating(dtype)) return float_text(static_cast<float>(tensor.double_at(index)));
   if (dtype == DType::kUInt64) return std::to_string(tensor.data<std::uint64_t>()[index]);
   return is_integer(dtype) || dtype == DType::kBool ? std::to_string(tensor.int_at(index)) : "?";
 }

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from flowstone import _engine
-from flowstone._framework import control_flow
+from flowstone._framework import control_flow, dtypes
 from flowstone._framework.convert import convert_to_tensor, convert_to_tensor_or_indexed_slices
 from flowstone._framework.graph import Graph, get_default_graph
 from flowstone._framework.indexed_slices import IndexedSlices
@@ -26,6 +26,7 @@ __all__ = [
     "RegisterGradient",
     "UnconnectedGradients",
     "gradients",
+    "hessians",
 ]
 
 _OVERRIDE_ATTR = "_gradient_op_type"
@@ -136,9 +137,11 @@ def _borrowed_rule(op_type: str, op: Operation, *of_outputs: Any) -> list[Any]:
     # A rule that reads its op's results is to see those of the real op.
     for output, real in zip(outputs, op.outputs, strict=False):
         for consumer in output.consumers():
+            # In a loop's gradient, this fetches the value of the matching forward iteration.
+            captured = graph._tensor(graph._engine_graph.capture(real._endpoint, graph._site()))
             for position, tensor in enumerate(consumer.inputs):
                 if tensor is output:
-                    consumer._update_input(position, real)
+                    consumer._update_input(position, captured)
     return results
 
 
@@ -149,7 +152,9 @@ def _apply_python_rule(
     name = op.type
     if _OVERRIDE_ATTR in op._node.attr_names():
         name = op.get_attr(_OVERRIDE_ATTR).decode()
-    rule: Callable[..., Any] | None = _rules.get(name, functools.partial(_borrowed_rule, name))
+    rule: Callable[..., Any] | None = graph._custom_gradients.get(name) or _rules.get(
+        name, functools.partial(_borrowed_rule, name)
+    )
     if rule is None:
         return [None] * len(op.inputs)
     with graph._state.changed(scope=scope, context=context):
@@ -166,7 +171,8 @@ def _apply_python_rule(
                 f"which has {len(op.inputs)} inputs"
             )
         for result, tensor in zip(results, op.inputs, strict=True):
-            if isinstance(result, Tensor) and not result.shape.is_compatible_with(tensor.shape):
+            is_dense = isinstance(result, Tensor) and tensor.dtype != dtypes.resource
+            if is_dense and not result.shape.is_compatible_with(tensor.shape):
                 raise ValueError(f"The gradient '{name}' returned {result!r} for {tensor!r}")
         return [_to_engine(graph, result) for result in results]
 
@@ -235,3 +241,45 @@ def gradients(
             _zeros_like(x) if gradient is None and fill_zeros else _from_engine(graph, gradient)
             for x, gradient in zip(xs, found, strict=True)
         ]
+
+
+def hessians(
+    ys: Any,
+    xs: Any,
+    name: str = "hessians",
+    colocate_gradients_with_ops: bool = False,
+    gate_gradients: bool = False,
+    aggregation_method: int | None = None,
+) -> list[Tensor]:
+    """For each x, the second derivatives of the sum of `ys`, in a tensor shaped as x twice over."""
+    differentiate = functools.partial(
+        gradients,
+        name=name,
+        colocate_gradients_with_ops=colocate_gradients_with_ops,
+        gate_gradients=gate_gradients,
+        aggregation_method=aggregation_method,
+    )
+    xs = _as_list(xs)
+    return [
+        _hessian(x, slope, differentiate)
+        for x, slope in zip(xs, differentiate(ys, xs), strict=True)
+    ]
+
+
+def _hessian(x: Any, slope: Any, differentiate: Callable[..., list[Any]]) -> Tensor:
+    import flowstone as tf
+
+    if slope is None:
+        raise ValueError(f"The ys do not depend on {x!r}, so there is no Hessian for it")
+    size, shape, slope = tf.size(x), tf.shape(x), tf.reshape(slope, [-1])
+
+    def add_row(i: Tensor, rows: Any) -> tuple[Tensor, Any]:
+        weights = tf.one_hot(i, size, dtype=slope.dtype)
+        (row,) = differentiate(slope, x, weights, unconnected_gradients="zero")
+        return i + 1, rows.write(i, tf.convert_to_tensor(row))
+
+    start = tf.TensorArray(slope.dtype, size, element_shape=x.shape)
+    _, rows = tf.while_loop(lambda i, _: i < size, add_row, [0, start])
+    result: Tensor = tf.reshape(rows.stack(), tf.concat([shape, shape], 0))
+    result.set_shape(x.shape.concatenate(x.shape))
+    return result
