@@ -87,6 +87,7 @@ __getattr__, __dir__ = _lazy_namespace(
         "sparse",
         "nn",
         "image",
+        "layers",
         "summary",
         "train",
         "initializers",

@@ -55,3 +55,15 @@ def test_fashion_mnist(run, tmp_path):
     assert len(log.Scalars("loss")) == 20
     assert len(log.Tags()["histograms"]) == 4
     assert "Conv2D" in {node.op for node in log.Graph().node}
+
+
+def test_char_rnn(run, tmp_path):
+    (tmp_path / "text").write_text("three trees, then the street. " * 20)
+    output = run("char_rnn.py", "--text", "text", "--steps", "100", "--units", "32").stdout
+    # Which letter follows a "t" or an "e" depends on earlier ones, so the fed state matters.
+    assert "three trees, then the street. " in output.splitlines()[-1]
+
+
+def test_physics_informed(run):
+    output = run("physics_informed.py", "--steps", "600", "--points", "200").stdout
+    assert float(re.search(r"exact solution (\S+)", output)[1]) < 0.03

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections import Counter
 from typing import TYPE_CHECKING
 
 from flowstone._variables.scope_names import ScopeNames
@@ -25,6 +26,7 @@ class GraphState:
         self.shared: dict[str, Variable] = {}  # what get_variable has made, by full name
         self.owners: dict[Operation, Variable] = {}  # global and local variables, by node
         self.scopes = ThreadScopes()
+        self.layer_counts: Counter[str] = Counter()  # of unnamed layers, by their default name
 
 
 def state_of(graph: Graph) -> GraphState:

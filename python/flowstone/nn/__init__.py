@@ -15,5 +15,8 @@ __getattr__, __dir__ = _lazy_namespace(
         "flowstone.nn._dilated",
         "flowstone.nn._pools",
         "flowstone.nn._sparse_embedding",
+        "flowstone.nn._rnn_static",
+        "flowstone.nn._rnn_dynamic",
     ],
+    submodules=["rnn_cell"],
 )
