@@ -1,6 +1,7 @@
 #include "backend/cpu/sparse_product.h"
 
 #include <algorithm>
+#include <cstring>
 #include <numeric>
 #include <vector>
 
@@ -17,17 +18,25 @@ struct Entry {
   T weight;
 };
 
-// Sums the columns from `start` on, in strips that stay in registers.
+// Sums the columns from `start` on, in strips that stay in registers. The lanes are spelt out
+// because compilers otherwise vectorise across the entries, or not at all.
 template <int kStrip, class T>
 void sum_strips(std::span<const Entry<T>> entries, int64_t start, int64_t width, T* out) {
+  constexpr int kLanes = std::min<int>(kStrip, 16 / sizeof(T));
+  using Lanes [[gnu::vector_size(kLanes * sizeof(T))]] = T;
   for (; start + kStrip <= width; start += kStrip) {
-    T sums[kStrip] = {};
+    Lanes sums[kStrip / kLanes] = {};
     for (const Entry<T>& entry : entries) {
-      const T* row = entry.row + start;
-#pragma GCC unroll 32
-      for (int j = 0; j < kStrip; ++j) sums[j] += entry.weight * row[j];
+      const T* next = entry.row + start;
+#pragma GCC unroll 8
+      for (Lanes& sum : sums) {
+        Lanes lanes;
+        std::memcpy(&lanes, next, sizeof(lanes));
+        sum += entry.weight * lanes;
+        next += kLanes;
+      }
     }
-    std::copy_n(sums, kStrip, out + start);
+    std::memcpy(out + start, sums, sizeof(sums));
   }
   if constexpr (kStrip > 1) {
     if (start < width) sum_strips<kStrip / 2>(entries, start, width, out);
