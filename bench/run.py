@@ -36,7 +36,7 @@ def run(command: Command) -> tuple[str, float]:
 
 
 def as_duration(seconds: float) -> str:
-    return f"{seconds * 1e6:.1f} us" if seconds < 1e-3 else f"{seconds * 1e3:.2f} ms"
+    return f"{seconds * 1e6:.2f} us" if seconds < 1e-3 else f"{seconds * 1e3:.2f} ms"
 
 
 def print_row(name: str, cells: list[str], remark: str) -> None:

@@ -118,9 +118,12 @@ void scatter_kernel(KernelContext& k) {
   pass_flow(k);
 }
 
+// Plans fill in the number of rows. Graphs leave it open as TensorFlow does, or a loop that starts
+// from the result would insist on it.
 void gather_rule(ShapeContext& c) {
+  c.with_rank(1, 1);
   c.with_rank(2, 0);
-  c.set_output(0, c.with_rank(1, 1) + merge(c.held_shape(0), c.attr("element_shape").as_shape()));
+  c.set_output(0, Shape{kUnknown} + merge(c.held_shape(0), c.attr("element_shape").as_shape()));
 }
 
 // With no elements to go by, the shape must have been declared.

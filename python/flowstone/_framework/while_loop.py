@@ -92,11 +92,12 @@ class _Loop:
         return nest.pack_sequence_as(structure, leaves, expand_composites=True)
 
     def _enter(self, context: _engine.FlowContext) -> list[_engine.Endpoint]:
-        state, heads = self._graph._state, []
-        for leaf, shape in zip(self._leaves, self._shapes, strict=True):
-            initial = _carrier(leaf)._endpoint
+        state, engine, heads = self._graph._state, self._graph._engine_graph, []
+        outside = self._graph._site()
+        initials = [engine.capture(_carrier(leaf)._endpoint, outside) for leaf in self._leaves]
+        for initial, shape in zip(initials, self._shapes, strict=True):
             site = _engine.Site(state.scope, state.device, context, state.control_inputs([initial]))
-            heads.append(self._graph._engine_graph.add_loop_variable(site, initial, shape._sizes))
+            heads.append(engine.add_loop_variable(site, initial, shape._sizes))
         return heads
 
     def build(
@@ -189,8 +190,8 @@ def while_loop(
 ) -> Any:
     """Replaces `loop_vars` by `body(*loop_vars)` for as long as `cond(*loop_vars)` holds.
 
-    Both are called once, now. Iterations run in order, whatever `parallel_iterations` is. Unless
-    `return_same_structure`, a loop over one tensor gives that tensor.
+    Both are called once, now. Iterations run in order, whatever `parallel_iterations` is. A loop over
+    one tensor gives that tensor, unless it has `return_same_structure` and no `maximum_iterations`.
     """
     if not nest.is_nested(loop_vars):
         raise TypeError(f"loop_vars must be a list or a tuple, not {loop_vars!r}")
@@ -219,4 +220,4 @@ def while_loop(
             parallel_iterations,
             back_prop,
         )
-        return results[0] if len(results) == 1 and not return_same_structure else results
+        return results[0] if len(results) == 1 else results
