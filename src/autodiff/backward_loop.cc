@@ -26,6 +26,8 @@ BackwardLoop::BackwardLoop(Graph& graph, FlowContext& forward, const Site& outsi
       outside_(outside),
       stack_home_(outer != nullptr ? outer->stack_home_
                                    : common_context(forward.outer, outside.context)),
+      is_repeated_(outer != nullptr ? outer->is_repeated_
+                                    : loop_of(outside.context) != loop_of(stack_home_)),
       context_(&graph.add_context({.kind = FlowContext::Kind::kLoop,
                                    .outer = outside.context,
                                    .name = graph.unique_name(outside.scope + "while_context"),
@@ -95,6 +97,7 @@ Output BackwardLoop::save(Output value) {
   const Attrs element = {{"elem_type", value.dtype()}};
   Builder home(graph_, site_in(outside_, stack_home_));
   const Term stack = home.op("StackV2", {home.integer(-1)}, element);
+  if (is_repeated_) graph_.set_attr(*stack.node, "_rewinds", true);
 
   Builder there(graph_, site_in(outside_, value.node->context, forward_.variable.in_body.node));
   graph_.add_control_input(*forward_.all_done,

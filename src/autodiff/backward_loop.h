@@ -53,6 +53,8 @@ class BackwardLoop {
   Mirror mirror_;
   Site outside_;
   FlowContext* stack_home_;
+  // Whether the gradient is asked for in a loop, and so retraces one forward run many times.
+  bool is_repeated_;
   FlowContext* context_;
   Counter forward_;
   Counter backward_;

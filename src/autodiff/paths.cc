@@ -18,9 +18,7 @@ bool carries_gradient(Output x) {
 
 // The attr marks the exits of a loop that was made with back_prop=False.
 bool stops_gradient(const Node& node) {
-  return node.type() == "StopGradient" ||
-         std::any_of(node.attrs.begin(), node.attrs.end(),
-                     [](const NamedAttr& attr) { return attr.name == "_stops_gradient"; });
+  return node.type() == "StopGradient" || find_attr(node.attrs, "_stops_gradient") != nullptr;
 }
 
 // A loop's own Merge, whether or not its back edge exists yet.

@@ -36,12 +36,7 @@ Output cross_border(Graph& graph, Output outside, const Site& site) {
     spec.inputs.push_back(context.predicate);
   }
   spec.name = graph.unique_name(site.scope + (context.is_loop() ? spec.type : "Switch"));
-  Site border = moved_to(site, site.context);
-  // Otherwise an inner loop would start once more after the outer one's last iteration.
-  if (context.is_loop() && context.outer != nullptr && is_loop_invariant(*outside.node)) {
-    border.control_inputs = {context.outer->pivot};
-  }
-  return {&graph.add_border_node(std::move(spec), border),
+  return {&graph.add_border_node(std::move(spec), moved_to(site, site.context)),
           !context.is_loop() && context.taken_if ? 1 : 0};
 }
 

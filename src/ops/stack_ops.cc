@@ -9,6 +9,9 @@ namespace {
 struct Stack : Resource {
   std::vector<Tensor> items;
   int64_t capacity = -1;  // negative: no limit
+  // Such a stack keeps its items, and starts from the top again once all have been popped.
+  bool rewinds = false;
+  std::size_t pops = 0;
 };
 
 Stack& stack_of(KernelContext& k) {
@@ -21,6 +24,7 @@ Stack& stack_of(KernelContext& k) {
 void make_stack(KernelContext& k) {
   auto stack = std::make_shared<Stack>();
   stack->capacity = k.input(0).int_at(0);
+  stack->rewinds = find_attr(k.node().attrs, "_rewinds") != nullptr;
   *k.allocate().data<Handle>() = std::move(stack);
 }
 
@@ -35,6 +39,10 @@ void push(KernelContext& k) {
 void pop(KernelContext& k) {
   Stack& stack = stack_of(k);
   require(!stack.items.empty(), "the stack is empty");
+  if (stack.rewinds) {
+    k.set_output(0, stack.items.rbegin()[static_cast<int64_t>(stack.pops++ % stack.items.size())]);
+    return;
+  }
   k.set_output(0, std::move(stack.items.back()));
   stack.items.pop_back();
 }

@@ -45,11 +45,15 @@ void gradients_kernel(KernelContext& k) {
   pass_flow(k);
 }
 
-// The handle and the flow of the array for this differentiation, once `flow` exists.
+// The handle and the flow of the array for this differentiation, once `flow` exists. It waits for
+// the incoming gradient too, because in TensorFlow an array stops growing at this point.
 std::vector<Term> gradient_array(GradientContext& g, Term flow) {
   const std::string& scope = g.site().scope;
   const std::string source = scope.substr(0, scope.rfind(g.forward().name + "_grad/"));
-  return g.outputs("TensorArrayGradV3", {g.input(0), flow}, {{"source", source}});
+  Builder waiting(g.graph(), g.site());
+  waiting.site().control_inputs.push_back(g.op("Identity", {g.grad()}).node);
+  Node& array = waiting.node("TensorArrayGradV3", {g.input(0), flow}, {{"source", source}});
+  return {g.term({&array, 0}), g.term({&array, 1})};
 }
 
 // For Read, Gather and Concat. `inputs` lie between the handle and the flow.
@@ -88,15 +92,21 @@ void read_rule(ShapeContext& c) {
   c.set_output(0, c.held_shape(0));
 }
 
+void require_fit(const Shape& element, const Shape& expected) {
+  require(expected.covers(element), "an element has shape {}, where {} is needed", element,
+          expected);
+}
+
 Tensor read_like(TensorArray& array, int64_t index, const Shape& expected) {
   Tensor value = array.read(index, expected);
-  require(expected.covers(value.shape()), "element {} has shape {}, where {} is needed", index,
-          value.shape(), expected);
+  require_fit(value.shape(), expected);
   return value;
 }
 
 void read_kernel(KernelContext& k) {
-  k.set_output(0, read_like(array_of(k, k.output_dtype()), k.input(1).int_at(0), k.output_shape()));
+  Tensor value = array_of(k, k.output_dtype()).read(k.input(1).int_at(0), Shape::unknown());
+  require_fit(value.shape(), k.output_shape());
+  k.set_output(0, std::move(value));
 }
 
 void scatter_rule(ShapeContext& c) {
@@ -146,7 +156,7 @@ void copy_to_rows(KernelContext& k, const Tensor& part, const Tensor& whole, int
 void gather_kernel(KernelContext& k) {
   TensorArray& array = array_of(k, k.output_dtype());
   const Tensor& indices = k.input(1);
-  Shape row_shape = merge(k.output_shape().slice(1), array.element_shape());
+  Shape row_shape = merge(k.attr("element_shape").as_shape(), array.element_shape());
   if (indices.size() == 0) set_empty_output(k, row_shape);
   Tensor* whole = nullptr;
   for (int64_t i = 0; i < indices.size(); ++i) {
@@ -157,6 +167,7 @@ void gather_kernel(KernelContext& k) {
     }
     copy_to_rows(k, row, *whole, i, 1);
   }
+  require_fit(row_shape, k.output_shape().slice(1));
 }
 
 void split_rule(ShapeContext& c) {

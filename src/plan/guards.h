@@ -18,6 +18,7 @@ class Guards {
   // The guards of the false and the true side. Under `guard`, `predicate` is alive.
   std::array<int, 2> branch(const Node& node, int predicate, int guard, int frame);
   int both(int a, int b, int frame);
+  bool implies(int a, int b) const;
   // The guard that is set when one of `guards` is, if it exists already. Otherwise kNone.
   int known_union(const Ids& guards) const;
   // A new flag for that, which the caller sets.
@@ -31,7 +32,6 @@ class Guards {
   };
 
   int add(Flag flag);
-  bool implies(int a, int b) const;
 
   Plan& plan_;
   std::vector<Flag> flags_;

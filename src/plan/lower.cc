@@ -3,12 +3,12 @@
 
 #include <algorithm>
 
-#include "graph/flow_context.h"
 #include "graph/op.h"
 #include "graph/typing.h"
 #include "plan/containers.h"
 #include "plan/guards.h"
 #include "plan/passes.h"
+#include "plan/untaken.h"
 
 namespace flowstone {
 namespace {
@@ -329,35 +329,15 @@ class Lowering {
     if (location.variable != kNone && !location.holds_value && fetch.dtype() != DType::kResource) {
       value.slot = read(location.variable, kNone, 0, versions);
     }
-    return {value.slot, value.guard, value.guard == kAlways ? "" : explain_untaken(fetch)};
+    return {value.slot, value.guard, needs_of_fetch(fetch)};
   }
 
-  // Walks back from a tensor that may be dead to the Switch that would make it so.
-  std::string explain_untaken(Output fetch) const {
-    const auto guard_at = [&](Output output) {
+  std::vector<Plan::Need> needs_of_fetch(Output fetch) const {
+    return needs_of(fetch, subgraph_, guards_, [&](Output output) {
       if (output.index != Request::kTarget) return value_of(output).guard;
       const auto unit = subgraph_.unit_of.find(output.node);
       return unit == subgraph_.unit_of.end() ? kAlways : lowered_[unit->second].guard;
-    };
-    Output cause = fetch;
-    while (role_of(*cause.node) != Role::kSwitch) {
-      std::vector<Output> sources = cause.node->inputs;
-      for (Node* control : awaited_by(*cause.node)) sources.push_back({control, Request::kTarget});
-      const auto found = std::find_if(sources.begin(), sources.end(), [&](Output source) {
-        return guard_at(source) != kAlways && role_of(*source.node) != Role::kNextIteration;
-      });
-      if (found == sources.end()) break;
-      cause = *found;
-    }
-    const Node& node = *cause.node;
-    if (role_of(node) != Role::kSwitch) return text("'{}' has no value in this run", fetch.name());
-    // Both a cond's own Switch and its branches are named directly under its scope.
-    std::string switched = brings_into_branch(node) ? node.context->name : node.name;
-    if (brings_into_branch(node) || switched.ends_with("/Switch")) {
-      switched = switched.substr(0, switched.rfind('/'));
-    }
-    return text("'{}' has no value: it needs the {} branch of '{}', which was not taken",
-                fetch.name(), cause.index == 1, switched);
+    });
   }
 
   const Subgraph& subgraph_;

@@ -68,10 +68,15 @@ struct Instruction {
 
 // A fixed-order program for one request. It never changes once built.
 struct Plan {
+  struct Need {
+    int flag = kAlways;
+    std::string if_unset;
+  };
+
   struct Fetch {
     int slot = kNone;  // kNone for a target
     int guard = kAlways;
-    std::string if_untaken;  // the error when the guard is not set
+    std::vector<Need> needs;  // the first that is not met explains why the guard is not set
   };
 
   struct Variable {

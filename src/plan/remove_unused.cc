@@ -12,7 +12,7 @@ void remove_unused(Plan& plan) {
   std::vector<bool> flag_is_used(plan.num_flags);
   for (const Plan::Fetch& fetch : plan.fetches) {
     if (fetch.slot != kNone) slot_is_used[fetch.slot] = true;
-    flag_is_used[fetch.guard] = true;
+    for (const Plan::Need& need : fetch.needs) flag_is_used[need.flag] = true;
   }
   const auto any_used = [](std::span<const int> ids, const std::vector<bool>& is_used) {
     return std::any_of(ids.begin(), ids.end(), [&](int id) { return is_used[id]; });

@@ -234,7 +234,11 @@ void Executor::pass_values(const Instruction& instruction) {
 void Executor::collect(std::span<Tensor> results) {
   for (std::size_t i = 0; i < results.size(); ++i) {
     const Plan::Fetch& fetch = plan_.fetches[i];
-    if (flags_[fetch.guard] == 0) throw Error(Code::kInvalidArgument, fetch.if_untaken);
+    for (const Plan::Need& need : fetch.needs) {
+      if (flags_[fetch.guard] == 0 && flags_[need.flag] == 0) {
+        throw Error(Code::kInvalidArgument, need.if_unset);
+      }
+    }
     if (fetch.slot == kNone) continue;
     try {
       results[i] = value_in(fetch.slot);

@@ -297,7 +297,9 @@ class Generator:
         def run(m, a, b, n):
             def step(i, array, b, n):
                 a, b, n = body(m, array.read(i // 2), b, n)
-                array = m.cond(n % 2 > 0, lambda: array.write(i + 1, a), lambda: array.write(i + 1, b))
+                array = m.cond(
+                    n % 2 > 0, lambda: array.write(i + 1, a), lambda: array.write(i + 1, b)
+                )
                 return i + 1, array, b, n
 
             state = (0, m.array([a]), b, n)
