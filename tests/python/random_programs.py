@@ -75,9 +75,11 @@ class Graph:
     sin, cos, tanh, sum = map(staticmethod, (tf.sin, tf.cos, tf.tanh, tf.reduce_sum))
     stack, gather, where, cond = map(staticmethod, (tf.stack, tf.gather, tf.where, tf.cond))
 
-    def __init__(self, weights, table):
-        self.weights, self.table = tf.Variable(weights), tf.Variable(table)
-        self.memory = tf.Variable(np.ones(WIDTH))
+    def __init__(self, weights, table, use_resource):
+        self.weights, self.table, self.memory = (
+            tf.Variable(value, use_resource=use_resource)
+            for value in (weights, table, np.ones(WIDTH))
+        )
 
     def real(self, n):
         return tf.cast(n, tf.float64)

@@ -34,7 +34,7 @@ def build(seed):
     generator = np.random.RandomState(seed)
     program = random_program(seed)
     inputs = [generator.uniform(-1, 1, shape) for shape in (WIDTH, WIDTH, (ROWS, WIDTH))]
-    machine = Graph(*inputs[1:])
+    machine = Graph(*inputs[1:], use_resource=seed % 3 == 0)
     x, n = tf.placeholder(tf.float64, [None]), tf.placeholder(tf.int32, [])
     loss, last = program(machine, x, n)
     sources = [x, machine.weights, machine.table]

@@ -198,7 +198,7 @@ def test_an_array_cannot_be_exchanged_for_another():
 
 def test_array_errors_quote_the_index():
     array = tf.TensorArray(tf.float32, 2)
-    with pytest.raises(tf.errors.InvalidArgumentError, match="index 7 is outside .* of size 2"):
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"index 7 is outside .* of size 2"):
         run(array.write(7, 1.0).flow)
     with pytest.raises(tf.errors.InvalidArgumentError, match="closed"):
         run(array.write(0, after([array.close()], 1.0)).flow)

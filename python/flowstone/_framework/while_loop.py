@@ -190,8 +190,9 @@ def while_loop(
 ) -> Any:
     """Replaces `loop_vars` by `body(*loop_vars)` for as long as `cond(*loop_vars)` holds.
 
-    Both are called once, now. Iterations run in order, whatever `parallel_iterations` is. A loop over
-    one tensor gives that tensor, unless it has `return_same_structure` and no `maximum_iterations`.
+    Both are called once, now. Iterations run in order, whatever `parallel_iterations` is. A loop
+    over one tensor gives that tensor, unless it has `return_same_structure` and, as in TensorFlow,
+    no `maximum_iterations`.
     """
     if not nest.is_nested(loop_vars):
         raise TypeError(f"loop_vars must be a list or a tuple, not {loop_vars!r}")
