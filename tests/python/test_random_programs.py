@@ -40,7 +40,7 @@ def build(seed):
     sources = [x, machine.weights, machine.table]
     gradients = tf.gradients(loss, sources, unconnected_gradients="zero")
     feeds = {x: inputs[0], n: seed % 5}
-    return program, inputs, feeds, [loss, last, machine.memory], gradients
+    return program, inputs, feeds, [loss, last, machine.read(last)[0]], gradients
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("FLOWSTONE_TEST_SEEDS", "150"))))
