@@ -70,11 +70,17 @@ __getattr__, __dir__ = _lazy_namespace(
         "flowstone._ops.checks",
         "flowstone._ops.printing",
         "flowstone._framework.custom_gradient",
+        "flowstone._ops.contraction",
+        "flowstone._ops.ordering",
+        "flowstone._ops.positions",
+        "flowstone._ops.complex_parts",
         # Files and messages.
         "flowstone._messages",
         "flowstone._tensor_proto",
     ],
     submodules=[
+        "bitwise",
+        "manip",
         "linalg",
         "math",
         "compat",

@@ -4,6 +4,7 @@
 
 from flowstone._namespace import lazy_namespace as _lazy_namespace
 from flowstone._ops.array import invert_permutation
+from flowstone._ops.complex_parts import angle, conj, imag, real
 from flowstone._ops.logic import (
     equal,
     greater,
@@ -71,6 +72,7 @@ from flowstone._ops.math import (
     xlogy,
 )
 from flowstone._ops.math import div_no_nan as divide_no_nan
+from flowstone._ops.ordering import is_non_decreasing, is_strictly_increasing
 from flowstone._ops.reductions import (
     argmax,
     argmin,
@@ -128,6 +130,7 @@ from flowstone.nn import (
     softmax,
     softplus,
     softsign,
+    top_k,
     zero_fraction,
 )
 

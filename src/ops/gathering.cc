@@ -191,6 +191,43 @@ void scatter_nd_kernel(KernelContext& k) {
                       k.input(1).reshaped({rows.size(), out.dim(1)}), out);
 }
 
+void tensor_scatter_rule(ShapeContext& c) {
+  const Shape picked = picked_shape(c.input(0), c.with_rank_at_least(1, 1));
+  require(picked.is_compatible_with(c.input(2)),
+          "indices of shape {} into shape {} need updates of shape {}, not {}", c.input(1),
+          c.input(0), picked, c.input(2));
+  c.set_output(0, c.input(0));
+}
+
+template <Combine kHow>
+void tensor_scatter_kernel(KernelContext& k) {
+  const Tensor rows = rows_named(k, k.input(1), k.output_shape());
+  Tensor out = as_rows(k.allocate(), k.input(1).dim(-1));
+  insert(k, k.input(0), out);
+  k.backend().scatter(kHow, rows, k.input(2).reshaped({rows.size(), out.dim(1)}), out);
+}
+
+template <Combine kHow>
+void tensor_scatter_gradient(GradientContext& g) {
+  const Term grad = g.grad();
+  if (g.needs(0)) {
+    g.set(0, kHow == Combine::kReplace
+                 ? g.op("TensorScatterUpdate", {grad, g.input(1), zeros_like(g.input(2))})
+                 : grad);
+  }
+  if (!g.needs(2)) return;
+  const Term picked = g.op("GatherNd", {grad, g.input(1)});
+  g.set(2, kHow == Combine::kSub ? -picked : picked);
+}
+
+template <Combine kHow>
+constexpr OpDef tensor_scatter(std::string_view signature) {
+  return {.signature = signature,
+          .shape = tensor_scatter_rule,
+          .gradient = tensor_scatter_gradient<kHow>,
+          .kernel = tensor_scatter_kernel<kHow>};
+}
+
 const OpDef kOps[] = {
     {.signature = "Gather(params: Tparams, indices: Tindices) -> (output: Tparams); "
                   "validate_indices: bool = true; Tparams: type; Tindices: index",
@@ -231,6 +268,12 @@ const OpDef kOps[] = {
            g.set(1, g.op("GatherNd", {g.grad(), g.input(0)}));
          },
      .kernel = scatter_nd_kernel},
+    tensor_scatter<Combine::kReplace>("TensorScatterUpdate(tensor: T, indices: Tindices, updates: "
+                                      "T) -> (output: T); T: type; Tindices: index"),
+    tensor_scatter<Combine::kSum>("TensorScatterAdd(tensor: T, indices: Tindices, updates: T) -> "
+                                  "(output: T); T: type; Tindices: index"),
+    tensor_scatter<Combine::kSub>("TensorScatterSub(tensor: T, indices: Tindices, updates: T) -> "
+                                  "(output: T); T: type; Tindices: index"),
 };
 const OpRegistration kRegistration(kOps);
 

@@ -214,6 +214,25 @@ def _is_matrix_axis(axis: Any) -> bool:
     raise ValueError(f"'axis' must be None, an integer or two different integers, got {axis!r}")
 
 
+def _spectral_norm(x: Tensor, pair: Any) -> Any:
+    """The greatest singular value over a pair of axes, which stay with size 1."""
+    rank = x.shape.ndims
+    if rank is None:
+        axes = tf.range(tf.rank(x))
+        last = tf.stack([axes[axis] for axis in pair])
+        order = tf.concat([raw.ListDiff(axes, last).out, last], 0)
+        back = raw.InvertPermutation(order)
+    else:
+        if not all(-rank <= axis < rank for axis in pair):
+            raise ValueError(f"Axes {pair} are outside shape {x.shape}")
+        last = [axis % rank for axis in pair]
+        order = [axis for axis in range(rank) if axis not in last] + last
+        back = [order.index(axis) for axis in range(rank)]
+    values = raw.Svd(tf.transpose(x, order), compute_uv=False).s
+    # Abs makes the gradient zero at the origin.
+    return tf.transpose(tf.expand_dims(reduce_max(raw.Abs(values), -1, keepdims=True), -1), back)
+
+
 def norm(
     tensor: TensorLike,
     ord: Any = "euclidean",
@@ -228,18 +247,18 @@ def norm(
     """
     keepdims = renamed("keepdims", keepdims, "keep_dims", keep_dims)
     is_matrix = _is_matrix_axis(axis)
-    if is_matrix and ord == 2:
-        raise NotImplementedError("the spectral norm (ord=2 over two axes) is not supported")
-    if is_matrix and ord not in ("euclidean", "fro", 1, inf):
-        raise ValueError(f"'ord' of a matrix norm is 'euclidean', 'fro', 1 or inf, got {ord!r}")
+    if is_matrix and ord not in ("euclidean", "fro", 1, 2, inf):
+        raise ValueError(f"'ord' of a matrix norm is 'euclidean', 'fro', 1, 2 or inf, got {ord!r}")
     if not is_matrix and ord != "euclidean" and not (isinstance(ord, Real) and float(ord) > 0):
         raise ValueError(f"'ord' of a vector norm is 'euclidean' or positive, got {ord!r}")
     axes = None if axis is None else list(axis) if is_matrix else [axis]
 
     with name_scope(name, "norm", [tensor]):
         x = convert_to_tensor(tensor)
-        # The engine knows a norm by these very nodes, to give it its gradient at the origin.
-        if ord in ("euclidean", "fro", 2):
+        if is_matrix and ord == 2:
+            result = _spectral_norm(x, axis)
+        elif ord in ("euclidean", "fro", 2):
+            # The engine knows a norm by these very nodes, to give it its gradient at the origin.
             result = raw.Sqrt(reduce_sum(x * x, axes, keepdims=True))
         elif ord not in (1, inf):
             result = raw.Pow(reduce_sum(raw.Pow(raw.Abs(x), ord), axes, keepdims=True), 1 / ord)

@@ -8,6 +8,7 @@ __getattr__, __dir__ = _lazy_namespace(
         "flowstone.nn._activations",
         "flowstone.nn._dense",
         "flowstone.nn._losses",
+        "flowstone.nn._top_k",
         "flowstone.nn._windows",
         "flowstone.nn._normalization",
         "flowstone.nn._embedding",
