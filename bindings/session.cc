@@ -48,6 +48,13 @@ class SessionHandle {
         resolve_(std::move(resolve)),
         operation_(std::move(operation)) {}
 
+  SessionHandle(const SessionHandle&) = delete;
+  SessionHandle& operator=(const SessionHandle&) = delete;
+  // A state's threads may need the GIL before they can stop.
+  ~SessionHandle() {
+    without_gil([&] { session_.close(); });
+  }
+
   nb::object run(nb::handle fetches, nb::handle feed_dict, int64_t timeout_ms) {
     Call call = std::move(spare_);
     if (!gather(fetches, feed_dict, call)) return nb::not_implemented();

@@ -4,11 +4,13 @@
 #include <array>
 #include <bit>
 
+#include "graph/function.h"
+
 namespace flowstone {
 namespace {
 
-constexpr std::array<std::string_view, 7> kKindNames = {"int",  "float", "bool",  "string",
-                                                        "type", "shape", "tensor"};
+constexpr std::array<std::string_view, 8> kKindNames = {"int",  "float", "bool",   "string",
+                                                        "type", "shape", "tensor", "func"};
 
 template <class T>
 void extend(std::vector<T>& list, const std::vector<T>& more) {
@@ -26,6 +28,9 @@ Attr::Attr(std::string value) : kind_(Kind::kString) { strings_.push_back(std::m
 Attr::Attr(DType value) : kind_(Kind::kType), numbers_{static_cast<int64_t>(value)} {}
 Attr::Attr(Shape value) : kind_(Kind::kShape) { shapes_.push_back(std::move(value)); }
 Attr::Attr(Tensor value) : kind_(Kind::kTensor) { tensors_.push_back(std::move(value)); }
+Attr::Attr(std::shared_ptr<const Function> value) : kind_(Kind::kFunction) {
+  functions_.push_back(std::move(value));
+}
 Attr::Attr(const Dims& ints) : kind_(Kind::kInt), is_list_(true), numbers_(ints) {}
 
 Attr Attr::list(Kind kind, const std::vector<Attr>& items) {
@@ -37,6 +42,7 @@ Attr Attr::list(Kind kind, const std::vector<Attr>& items) {
     extend(list.strings_, item.strings_);
     extend(list.shapes_, item.shapes_);
     extend(list.tensors_, item.tensors_);
+    extend(list.functions_, item.functions_);
   }
   return list;
 }
@@ -48,7 +54,8 @@ Attr& Attr::operator=(Attr&& other) noexcept = default;
 Attr::~Attr() = default;
 
 int Attr::size() const {
-  return static_cast<int>(numbers_.size() + strings_.size() + shapes_.size() + tensors_.size());
+  return static_cast<int>(numbers_.size() + strings_.size() + shapes_.size() + tensors_.size() +
+                          functions_.size());
 }
 
 int Attr::checked(Kind kind, int i) const {
@@ -69,6 +76,10 @@ DType Attr::as_dtype(int i) const { return static_cast<DType>(numbers_[checked(K
 const Shape& Attr::as_shape(int i) const { return shapes_[checked(Kind::kShape, i)]; }
 const Tensor& Attr::as_tensor(int i) const { return tensors_[checked(Kind::kTensor, i)]; }
 
+const std::shared_ptr<const Function>& Attr::as_function(int i) const {
+  return functions_[checked(Kind::kFunction, i)];
+}
+
 const Dims& Attr::as_ints() const {
   if (size() > 0) checked(Kind::kInt, 0);
   return numbers_;
@@ -76,7 +87,7 @@ const Dims& Attr::as_ints() const {
 
 bool Attr::operator==(const Attr& other) const {
   return kind_ == other.kind_ && is_list_ == other.is_list_ && numbers_ == other.numbers_ &&
-         strings_ == other.strings_ && shapes_ == other.shapes_ &&
+         strings_ == other.strings_ && shapes_ == other.shapes_ && functions_ == other.functions_ &&
          std::equal(tensors_.begin(), tensors_.end(), other.tensors_.begin(), other.tensors_.end(),
                     [](const Tensor& a, const Tensor& b) { return a.is_identical_to(b); });
 }
@@ -96,6 +107,8 @@ std::string Attr::to_string() const {
         return text("{}", as_dtype(i));
       case Kind::kShape:
         return as_shape(i).to_string();
+      case Kind::kFunction:
+        return as_function(i)->name;
       case Kind::kTensor:
         return text("{}{}", as_tensor(i).dtype(), as_tensor(i).shape());
     }

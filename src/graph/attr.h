@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -8,10 +9,12 @@
 
 namespace flowstone {
 
+struct Function;
+
 // A node's fixed setting: one value, or a list of values of one kind.
 class Attr {
  public:
-  enum class Kind { kInt, kFloat, kBool, kString, kType, kShape, kTensor };
+  enum class Kind { kInt, kFloat, kBool, kString, kType, kShape, kTensor, kFunction };
 
   Attr(int64_t value);
   Attr(int value) : Attr(int64_t{value}) {}
@@ -22,6 +25,7 @@ class Attr {
   Attr(DType value);
   Attr(Shape value);
   Attr(Tensor value);
+  Attr(std::shared_ptr<const Function> value);
   Attr(const Dims& ints);
   static Attr list(Kind kind, const std::vector<Attr>& items = {});
 
@@ -43,6 +47,7 @@ class Attr {
   DType as_dtype(int i = 0) const;
   const Shape& as_shape(int i = 0) const;
   const Tensor& as_tensor(int i = 0) const;
+  const std::shared_ptr<const Function>& as_function(int i = 0) const;
   const Dims& as_ints() const;
 
   bool operator==(const Attr& other) const;
@@ -58,6 +63,7 @@ class Attr {
   std::vector<std::string> strings_;
   std::vector<Shape> shapes_;
   std::vector<Tensor> tensors_;
+  std::vector<std::shared_ptr<const Function>> functions_;
 };
 
 std::string_view name_of(Attr::Kind kind);

@@ -46,7 +46,7 @@ void evaluate(const ShapeContext& context, std::vector<Tensor>& values,
     cpu_backend().compile(program)->run({inputs.data(), inputs.size()}, outputs);
   } else if (node.op->kernel != nullptr) {
     KernelCache cache;
-    KernelContext kernel(node, cpu_backend(), inputs, expected, outputs, cache, nullptr);
+    KernelContext kernel(node, cpu_backend(), inputs, expected, outputs, cache, nullptr, nullptr);
     node.op->kernel(kernel);
   }
 }

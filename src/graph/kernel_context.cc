@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/signal.h"
+
 namespace flowstone {
 
 Tensor& KernelContext::allocate(int i, Shape shape) {
@@ -21,6 +23,11 @@ Tensor& KernelContext::variable(int i) {
   Tensor& value = *inputs_[i];
   if (value && !value.is_exclusive()) value = value.clone();
   return value;
+}
+
+void KernelContext::wait_for(const Signal& signal) {
+  cache_.awaited = &signal;
+  cache_.changes_seen = signal.changes();
 }
 
 void KernelContext::run_map(const void* formula, std::span<const Tensor* const> inputs,

@@ -7,9 +7,12 @@
 
 #include "backend/backend.h"
 #include "core/function_ref.h"
+#include "graph/function.h"
 #include "graph/node.h"
 
 namespace flowstone {
+
+class Signal;
 
 // What OpDef::map sees.
 class MapContext {
@@ -32,7 +35,9 @@ class MapContext {
 class StateStore {
  public:
   virtual ~StateStore() = default;
+  // Nodes of one type with the same shared_name share their state.
   virtual Handle state_of(const Node& node, FunctionRef<Handle()> make) = 0;
+  virtual std::shared_ptr<Callable> instantiate(std::shared_ptr<const Function> function) = 0;
 };
 
 // What a kernel keeps from one run to the next, for one instruction on one thread.
@@ -45,6 +50,9 @@ struct KernelCache {
   };
   std::vector<Map> maps;
   Handle state;
+  Handle attempt;
+  const Signal* awaited = nullptr;
+  std::uint64_t changes_seen = 0;
 };
 
 // What OpDef::kernel sees. The shape rule has accepted these inputs.
@@ -52,14 +60,15 @@ class KernelContext {
  public:
   KernelContext(const Node& node, const Backend& backend, std::span<Tensor* const> inputs,
                 std::span<const TensorInfo> expected, std::span<Tensor* const> outputs,
-                KernelCache& cache, StateStore* store)
+                KernelCache& cache, StateStore* store, Caller* caller)
       : node_(node),
         backend_(backend),
         inputs_(inputs),
         expected_(expected),
         outputs_(outputs),
         cache_(cache),
-        store_(store) {}
+        store_(store),
+        caller_(caller) {}
 
   const Node& node() const { return node_; }
   const Attr& attr(std::string_view name) const { return node_.attr(name); }
@@ -94,6 +103,21 @@ class KernelContext {
     }
     return static_cast<State&>(*cache_.state);
   }
+
+  // The same as a handle, for an op whose output is the state. Call state() first.
+  const Handle& state_handle() const { return cache_.state; }
+
+  // These two are for stateful ops only.
+  StateStore& store() const { return *store_; }
+  Caller& caller() const { return *caller_; }
+
+  // For an op that may wait: return after this, without outputs, and the kernel is called again
+  // when `signal` has changed, or a little later. Other instructions go on meanwhile. Call it under
+  // the lock that guards what the kernel looked at.
+  void wait_for(const Signal& signal);
+  // What such a kernel keeps from call to call until it is done. If the run ends first, this is
+  // destroyed, which is the time to give back what it has taken.
+  Handle& attempt() { return cache_.attempt; }
 
   // Evaluates formula(Expr...) -> Expr over tensors that broadcast. The formula is compiled once,
   // so it captures nothing: pass numbers as scalar tensors.
@@ -144,6 +168,7 @@ class KernelContext {
   std::span<Tensor* const> outputs_;
   KernelCache& cache_;
   StateStore* store_;
+  Caller* caller_;
 };
 
 // The kernel of an op that gives input 0 the shape that its rule found.

@@ -53,6 +53,9 @@ struct OpDef {
 
   // The first argument may be a variable without a value (Assign, IsVariableInitialized).
   bool allows_uninitialized = false;
+
+  // A barrier whose kernel may call KernelContext::wait_for.
+  bool may_wait = false;
 };
 
 // The gradient of an op whose outputs do not vary smoothly with its inputs (Shape, Less, Floor).

@@ -126,7 +126,7 @@ class Parser {
   bool accept_kind(Signature::AttrSpec& spec) {
     const std::string_view before = rest_;
     const std::string name = word();
-    for (int kind = 0; kind <= static_cast<int>(Kind::kTensor); ++kind) {
+    for (int kind = 0; kind <= static_cast<int>(Kind::kFunction); ++kind) {
       spec.kind = static_cast<Kind>(kind);
       if (name == name_of(spec.kind)) return true;
     }

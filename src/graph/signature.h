@@ -19,7 +19,7 @@ namespace flowstone {
 //   Var           a resource variable's handle
 // Shape rules and kernels see a Ref or a Var as the variable's value.
 //
-// An attr's kind is int, float, bool, string, type, shape, tensor or list(kind), or a choice:
+// An attr's kind is int, float, bool, string, type, shape, tensor, func or list(kind), or a choice:
 //   {'SAME', 'VALID'}         of strings
 //   {float32, integer, bool}  of dtypes and of the sets floating, integer, complex, real (floating
 //                             and integer), number (real and complex) and index (int32 and int64);

@@ -13,5 +13,6 @@ void remove_unused(Plan& plan);
 void fuse_maps(Plan& plan);
 // Also links the jumps, so nothing may move afterwards.
 void assign_lifetimes(Plan& plan);
+void list_prerequisites(Plan& plan, const Subgraph& subgraph);
 
 }  // namespace flowstone

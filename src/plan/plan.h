@@ -90,6 +90,8 @@ struct Plan {
   std::vector<Instruction> instructions;
   std::vector<int> feeds;
   std::vector<Fetch> fetches;
+  // For each barrier after an instruction that may wait: the instructions it needs, and itself.
+  std::vector<std::vector<int>> early_runs;
 
   std::string to_string() const;
 };

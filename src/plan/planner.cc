@@ -34,6 +34,7 @@ Plan Planner::plan(const Request& request, std::span<const Shape> feed_shapes) {
   remove_unused(plan);
   if (options_.optimize) fuse_maps(plan);
   assign_lifetimes(plan);
+  list_prerequisites(plan, subgraph);
   return plan;
 }
 

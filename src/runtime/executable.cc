@@ -39,7 +39,7 @@ Executable::Executable(Plan plan, std::vector<std::shared_ptr<Variable>> variabl
 
 Executable::~Executable() = default;
 
-void Executable::run(std::span<Tensor> feeds, std::span<Tensor> results, RunControl& control) {
+void Executable::run(std::span<Tensor> feeds, std::span<Tensor> results, Caller& caller) {
   std::unique_ptr<Executor> executor;
   if (const std::lock_guard lock(mutex_); !idle_.empty()) {
     executor = std::move(idle_.back());
@@ -47,7 +47,7 @@ void Executable::run(std::span<Tensor> feeds, std::span<Tensor> results, RunCont
   }
   if (!executor) executor = std::make_unique<Executor>(*this);
   // An executor that throws is dropped, with whatever it held.
-  executor->run(feeds, results, control);
+  executor->run(feeds, results, caller);
   const std::lock_guard lock(mutex_);
   idle_.push_back(std::move(executor));
 }

@@ -7,7 +7,6 @@
 
 #include "graph/kernel_context.h"
 #include "plan/plan.h"
-#include "runtime/run_control.h"
 #include "runtime/variable.h"
 
 namespace flowstone {
@@ -26,7 +25,7 @@ class Executable {
   const Plan& plan() const { return plan_; }
 
   // One result for each fetch; that of a target stays empty.
-  void run(std::span<Tensor> feeds, std::span<Tensor> results, RunControl& control);
+  void run(std::span<Tensor> feeds, std::span<Tensor> results, Caller& caller);
 
  private:
   friend class Executor;

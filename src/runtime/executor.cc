@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/signal.h"
 #include "graph/op.h"
 
 namespace flowstone {
@@ -57,76 +58,120 @@ Executor::Executor(const Executable& executable)
   }
 }
 
-void Executor::run(std::span<Tensor> feeds, std::span<Tensor> results, RunControl& control) {
+void Executor::run(std::span<Tensor> feeds, std::span<Tensor> results, Caller& caller) {
   for (std::size_t i = 0; i < feeds.size(); ++i) slots_[plan_.feeds[i]] = std::move(feeds[i]);
-  execute(control);
+  caller_ = &caller;
+  execute();
   collect(results);
   for (int slot : plan_.feeds) slots_[slot].reset();
 }
 
-void Executor::execute(RunControl& control) {
+void Executor::execute() {
   const int end = static_cast<int>(plan_.instructions.size());
   int at = 0;
   try {
     while (at < end) {
       const Instruction& instruction = plan_.instructions[at];
-      int next = at + 1;
-      if (flags_[instruction.guard] == 0) {
-        if (instruction.kind == Kind::kBranch)
-          flags_[instruction.flags[0]] = flags_[instruction.flags[1]] = 0;
-        if (instruction.kind == Kind::kLoopBegin) next = instruction.jump;
+      const bool is_guard_set = flags_[instruction.guard] != 0;
+      if (instruction.jump == kNone) {
+        if (!std::exchange(states_[at].ran_early, false) && !step(at, false)) wait_at(at);
         release(instruction);
-        at = next;
-        continue;
+        ++at;
+      } else if (!is_guard_set) {
+        release(instruction);
+        at = instruction.kind == Kind::kLoopBegin ? instruction.jump : at + 1;
+      } else {
+        if (instruction.kind == Kind::kRepeat) caller_->check();
+        pass_values(instruction);
+        at = instruction.kind == Kind::kRepeat ? instruction.jump : at + 1;
       }
-      switch (instruction.kind) {
-        case Kind::kKernel:
-          if (control.has_deadline()) control.check_deadline();
-          if (instruction.variables.empty()) {
-            run_kernel(instruction, states_[at]);
-          } else {
-            run_writer(instruction, states_[at]);
-          }
-          break;
-        case Kind::kMap:
-          run_map(instruction, states_[at], *executable_.maps_[at]);
-          break;
-        case Kind::kRead:
-          read_variable(instruction);
-          break;
-        case Kind::kCopy:
-          slots_[instruction.outputs[0]] = value_in(instruction.inputs[0]);
-          break;
-        case Kind::kBranch:
-          branch(instruction);
-          break;
-        case Kind::kBoth:
-          flags_[instruction.flags[2]] =
-              static_cast<char>(flags_[instruction.flags[0]] & flags_[instruction.flags[1]]);
-          break;
-        case Kind::kMerge:
-          merge(instruction);
-          break;
-        case Kind::kRepeat:
-          control.check_all();
-          next = instruction.jump;
-          [[fallthrough]];
-        case Kind::kLoopBegin:
-          pass_values(instruction);
-          at = next;
-          continue;
-        case Kind::kLoopEnd:
-          break;
-      }
-      release(instruction);
-      at = next;
     }
   } catch (Error& error) {
-    const Instruction& instruction = plan_.instructions[at];
-    if (instruction.calls.size() > 1 && error.node() < 0) blame_within(instruction, error);
-    error.blame(instruction.node->id, "in " + instruction.node->describe());
+    blame(plan_.instructions[at], error);
     throw;
   }
+}
+
+bool Executor::step(int at, bool is_early) {
+  const Instruction& instruction = plan_.instructions[at];
+  const Ids& flags = instruction.flags;
+  if (flags_[instruction.guard] == 0) {
+    if (instruction.kind == Kind::kBranch) flags_[flags[0]] = flags_[flags[1]] = 0;
+    return true;
+  }
+  State& state = states_[at];
+  switch (instruction.kind) {
+    case Kind::kKernel:
+      caller_->check_deadline();
+      state.cache.awaited = nullptr;
+      if (instruction.variables.empty()) {
+        run_kernel(instruction, state);
+      } else {
+        run_writer(instruction, state);
+      }
+      if (state.cache.awaited != nullptr) return false;
+      state.cache.attempt.reset();
+      break;
+    case Kind::kMap:
+      run_map(instruction, state, *executable_.maps_[at], !is_early);
+      break;
+    case Kind::kRead:
+      read_variable(instruction);
+      break;
+    case Kind::kCopy:
+      slots_[instruction.outputs[0]] = value_in(instruction.inputs[0]);
+      break;
+    case Kind::kBranch:
+      branch(instruction);
+      break;
+    case Kind::kBoth:
+      flags_[flags[2]] = static_cast<char>(flags_[flags[0]] & flags_[flags[1]]);
+      break;
+    case Kind::kMerge:
+      merge(instruction);
+      break;
+    default:
+      break;
+  }
+  return true;
+}
+
+void Executor::wait_at(int at) {
+  const KernelCache& cache = states_[at].cache;
+  do {
+    caller_->check();
+    bool others_wait = false;
+    for (const std::vector<int>& prerequisites : plan_.early_runs)
+      others_wait |= !run_early(prerequisites, at);
+    // Only this instruction's signal wakes the thread, so others are looked at more often.
+    cache.awaited->wait(cache.changes_seen, std::chrono::milliseconds(others_wait ? 2 : 50));
+  } while (!step(at, false));
+}
+
+// Runs a later barrier out of turn if it does not need the waiting instruction or a loop. Slots are
+// released when the turn comes. False if it has to wait too.
+bool Executor::run_early(const std::vector<int>& prerequisites, int waiting) {
+  const auto first = std::lower_bound(prerequisites.begin(), prerequisites.end(), waiting);
+  const bool is_free = std::none_of(first, prerequisites.end(), [&](int at) {
+    const Instruction& instruction = plan_.instructions[at];
+    return at == waiting || instruction.jump != kNone ||
+           instruction.frame != plan_.instructions[waiting].frame;
+  });
+  for (auto at = first; is_free && at != prerequisites.end(); ++at) {
+    try {
+      if (!states_[*at].ran_early && !step(*at, true)) return false;
+    } catch (Error& error) {
+      blame(plan_.instructions[*at], error);
+      throw;
+    }
+    states_[*at].ran_early = true;
+  }
+  return true;
+}
+
+void Executor::blame(const Instruction& instruction, Error& error) {
+  if (instruction.calls.size() > 1 && error.node() < 0) blame_within(instruction, error);
+  error.blame(instruction.node->id, "in " + instruction.node->describe());
 }
 
 void Executor::release(const Instruction& instruction) {
@@ -143,7 +188,7 @@ void Executor::run_kernel(const Instruction& instruction, State& state) {
     state.preparation.make(plan_, instruction, state.inputs);
   KernelContext context(*instruction.node, executable_.backend_, state.inputs,
                         state.preparation.outputs(), state.outputs, state.cache,
-                        &executable_.store_);
+                        &executable_.store_, caller_);
   instruction.node->op->kernel(context);
 }
 
@@ -154,7 +199,8 @@ void Executor::run_writer(const Instruction& instruction, State& state) {
     *state.outputs[0] = *state.inputs[0];
 }
 
-void Executor::run_map(const Instruction& instruction, State& state, const CompiledMap& map) {
+void Executor::run_map(const Instruction& instruction, State& state, const CompiledMap& map,
+                       bool in_place) {
   if (!state.preparation.holds_for(state.inputs))
     state.preparation.make(plan_, instruction, state.inputs);
   const Shape& shape = state.preparation.outputs()[0].shape;
@@ -162,7 +208,8 @@ void Executor::run_map(const Instruction& instruction, State& state, const Compi
     const DType dtype = plan_.slots[instruction.outputs[i]].info.dtype;
     auto* const reusable =
         std::find_if(state.dying.begin(), state.dying.end(), [&](const Tensor* input) {
-          return input->dtype() == dtype && input->is_exclusive() && input->shape() == shape;
+          return in_place && input->dtype() == dtype && input->is_exclusive() &&
+                 input->shape() == shape;
         });
     *state.outputs[i] = reusable != state.dying.end() ? **reusable : Tensor(dtype, shape);
   }

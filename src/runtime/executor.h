@@ -15,7 +15,7 @@ class Executor {
   Executor(const Executor&) = delete;
   Executor& operator=(const Executor&) = delete;
 
-  void run(std::span<Tensor> feeds, std::span<Tensor> results, RunControl& control);
+  void run(std::span<Tensor> feeds, std::span<Tensor> results, Caller& caller);
 
  private:
   struct State {
@@ -25,12 +25,18 @@ class Executor {
     SmallVector<Variable*, 3> locks;
     Preparation preparation;
     KernelCache cache;
+    bool ran_early = false;
   };
 
-  void execute(RunControl& control);
+  void execute();
+  // For what does not jump. False if a kernel has to wait.
+  bool step(int at, bool is_early);
+  void wait_at(int at);
+  bool run_early(const std::vector<int>& prerequisites, int waiting);
+  void blame(const Instruction& instruction, Error& error);
   void run_kernel(const Instruction& instruction, State& state);
   void run_writer(const Instruction& instruction, State& state);
-  void run_map(const Instruction& instruction, State& state, const CompiledMap& map);
+  void run_map(const Instruction& instruction, State& state, const CompiledMap& map, bool in_place);
   void blame_within(const Instruction& map, Error& error);
   void read_variable(const Instruction& instruction);
   void branch(const Instruction& instruction);
@@ -42,6 +48,7 @@ class Executor {
 
   const Executable& executable_;
   const Plan& plan_;
+  Caller* caller_ = nullptr;
   std::vector<Tensor> slots_;
   std::vector<char> flags_;
   std::vector<State> states_;

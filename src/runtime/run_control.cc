@@ -21,14 +21,14 @@ int64_t now_ms() {
 RunControl::RunControl(const RunOptions& options, const std::atomic<bool>& is_closed)
     : options_(options), is_closed_(is_closed), start_ms_(now_ms()), polled_ms_(start_ms_) {}
 
-void RunControl::check_deadline() const {
-  if (has_deadline() && now_ms() - start_ms_ > options_.timeout_ms) {
+void RunControl::check_deadline() {
+  if (options_.timeout_ms > 0 && now_ms() - start_ms_ > options_.timeout_ms) {
     fail(Code::kDeadlineExceeded, "the run took longer than its limit of {} ms",
          options_.timeout_ms);
   }
 }
 
-void RunControl::check_all() {
+void RunControl::check() {
   if (is_closed_.load(std::memory_order_relaxed)) fail(Code::kCancelled, "the session was closed");
   check_deadline();
   if (options_.poll == nullptr || now_ms() - polled_ms_ < kPollIntervalMs) return;

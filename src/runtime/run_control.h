@@ -3,23 +3,23 @@
 #include <atomic>
 #include <cstdint>
 
+#include "graph/function.h"
+
 namespace flowstone {
 
 struct RunOptions {
   std::int64_t timeout_ms = 0;  // none
-  // Called a few times a second during a long loop. It may throw to end the run.
+  // Called a few times a second during a long loop or a wait. It may throw to end the run.
   void (*poll)() = nullptr;
 };
 
 // Ends a run early: on a timeout, on a signal, or when its session closes.
-class RunControl {
+class RunControl final : public Caller {
  public:
   RunControl(const RunOptions& options, const std::atomic<bool>& is_closed);
 
-  bool has_deadline() const { return options_.timeout_ms > 0; }
-  void check_deadline() const;
-  // For where a run could go on for ever. Elsewhere a signal would leave a training step half done.
-  void check_all();
+  void check() override;
+  void check_deadline() override;
 
  private:
   RunOptions options_;

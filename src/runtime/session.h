@@ -7,8 +7,9 @@
 #include <string>
 #include <unordered_map>
 
-#include "plan/planner.h"
-#include "runtime/plan_cache.h"
+#include "runtime/node_states.h"
+#include "runtime/run_control.h"
+#include "runtime/runner.h"
 
 namespace flowstone {
 
@@ -19,7 +20,7 @@ struct SessionOptions {
 };
 
 // Runs a graph, and owns the state that outlives a run. Threads may share it.
-class Session : private StateStore {
+class Session : private Storage {
  public:
   Session(std::shared_ptr<Graph> graph, SessionOptions options);
   Session(const Session&) = delete;
@@ -36,25 +37,23 @@ class Session : private StateStore {
   // The plan for these feeds, as text.
   std::string explain(const Request& request, std::span<const Tensor> feeds);
 
-  // Frees all state, and cancels the loops that other threads are running.
+  // Frees all state, and cancels the loops and waits of other threads.
   void close();
   bool is_closed() const { return is_closed_; }
 
  private:
-  std::shared_ptr<Executable> executable_for(const Request& request, std::span<const Tensor> feeds);
-  std::shared_ptr<Variable> variable_of(const Node& node);
+  std::shared_ptr<Variable> variable_of(const Node& node) override;
   Handle state_of(const Node& node, FunctionRef<Handle()> make) override;
+  std::shared_ptr<Callable> instantiate(std::shared_ptr<const Function> function) override;
+  void free_state();
 
   std::shared_ptr<Graph> graph_;
   SessionOptions options_;
   std::atomic<bool> is_closed_ = false;
-
-  std::mutex mutex_;  // guards all below
-  Planner planner_;
-  PlanCache plans_;
-  int plans_revision_ = 0;
+  std::mutex variables_mutex_;
   std::unordered_map<std::string, std::shared_ptr<Variable>> variables_;
-  std::unordered_map<const Node*, Handle> states_;
+  NodeStates states_;
+  Runner runner_;
 };
 
 }  // namespace flowstone
