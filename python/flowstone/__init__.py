@@ -91,6 +91,7 @@ __getattr__, __dir__ = _lazy_namespace(
         "random",
         "sets",
         "sparse",
+        "distributions",
         "nn",
         "image",
         "layers",

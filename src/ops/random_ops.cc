@@ -1,46 +1,41 @@
 // Random ops. With the same seeds they draw what TensorFlow 1.14 draws, run after run.
 
 #include <algorithm>
-#include <atomic>
 #include <limits>
 #include <numeric>
-#include <random>
 
-#include "backend/philox.h"
 #include "ops/common.h"
+#include "ops/random_stream.h"
 
 namespace flowstone {
 namespace {
 
-// A node's place in its stream, for one session.
-class Generator : public Resource {
- public:
-  explicit Generator(const Node* node) {
-    start_.key = node->attr("seed").as_int();
-    start_.counter_high = node->attr("seed2").as_int();
-    if (start_.key == 0 && start_.counter_high == 0) {
-      std::random_device entropy;
-      start_.key = std::uint64_t{entropy()} << 32 | entropy();
-      start_.counter_high = std::uint64_t{entropy()} << 32 | entropy();
-    }
-  }
+// Where an op's numbers come from. `blocks` is how much of the stream a run sets aside.
+using Source = RandomStream (*)(KernelContext& k, std::uint64_t blocks);
 
-  // The start of `blocks` blocks that nobody else is given.
-  RandomStream reserve(std::uint64_t blocks) {
-    return philox::advanced(start_, used_.fetch_add(blocks, std::memory_order_relaxed));
-  }
-
- private:
-  RandomStream start_;
-  std::atomic<std::uint64_t> used_ = 0;
-};
-
-RandomStream reserve(KernelContext& k, std::uint64_t blocks) {
-  return k.state<Generator>(&k.node()).reserve(blocks);
+// The stream of a stateless op. Its seed is scrambled, so that similar seeds are unrelated.
+template <int kSeedInput>
+RandomStream from_seed(KernelContext& k, std::uint64_t /*blocks*/) {
+  RandomStream stream;
+  stream.key = 0x02461E29'3EC8F720U;
+  stream.counter_low = k.input(kSeedInput).int_at(0);
+  stream.counter_high = k.input(kSeedInput).int_at(1);
+  WordReader words(stream);
+  stream.key = words.two_words();
+  stream.counter_low = 0;
+  stream.counter_high = words.two_words();
+  return stream;
 }
 
-void draw(KernelContext& k, Distribution distribution, Tensor& out) {
-  k.backend().random(distribution, reserve(k, out.size() * philox::kBlocksPerElement), out);
+template <int kSeedInput, void (*kRule)(ShapeContext&)>
+void with_seed(ShapeContext& c) {
+  require(c.input(kSeedInput).is_compatible_with({2}), "seed must have shape [2], not {}",
+          c.input(kSeedInput));
+  kRule(c);
+}
+
+void draw(KernelContext& k, Source source, Distribution distribution, Tensor& out) {
+  k.backend().random(distribution, source(k, out.size() * philox::kBlocksPerElement), out);
 }
 
 void given_shape(ShapeContext& c) {
@@ -48,14 +43,14 @@ void given_shape(ShapeContext& c) {
   c.set_output(0, c.as_shape(0));
 }
 
-template <Distribution kDistribution>
+template <Distribution kDistribution, Source kSource = reserve_blocks>
 void sample(KernelContext& k) {
-  draw(k, kDistribution, k.allocate());
+  draw(k, kSource, kDistribution, k.allocate());
 }
 
 void uniform_int_shape(ShapeContext& c) {
-  c.with_rank(1, 0);
-  c.with_rank(2, 0);
+  c.with_rank(c.num_inputs() - 2, 0);
+  c.with_rank(c.num_inputs() - 1, 0);
   given_shape(c);
 }
 
@@ -76,19 +71,21 @@ Expr unsigned_remainder(Expr bits, Expr range) {
   return reduced_once(select(range < 0, bits, apply(ScalarOp::kMod, half, range) * 2 + odd));
 }
 
+template <Source kSource>
 void uniform_int(KernelContext& k) {
   Tensor& out = k.allocate();
   if (out.size() == 0) return;
-  const int64_t low = k.input(1).int_at(0);
-  const int64_t high = k.input(2).int_at(0);
-  require(low < high, "Need minval < maxval, got {} >= {}", low, high);
-  draw(k, Distribution::kBits, out);
+  const Tensor& low = k.input(k.num_inputs() - 2);
+  const Tensor& high = k.input(k.num_inputs() - 1);
+  require(low.int_at(0) < high.int_at(0), "Need minval < maxval, got {} >= {}", low.int_at(0),
+          high.int_at(0));
+  draw(k, kSource, Distribution::kBits, out);
   k.map_into(
       {&out},
       [](Expr bits, Expr least, Expr limit) {
         return least + unsigned_remainder(bits, limit - least);
       },
-      out, k.input(1), k.input(2));
+      out, low, high);
 }
 
 void shuffle(KernelContext& k) {
@@ -96,7 +93,7 @@ void shuffle(KernelContext& k) {
   if (x.size() <= 1 || x.dim(0) <= 1) return k.set_output(0, x);
   const int64_t rows = x.dim(0);
   Tensor words(DType::kInt32, {rows - 1});
-  k.backend().random(Distribution::kBits, reserve(k, (words.size() + 3) / 4), words);
+  k.backend().random(Distribution::kBits, reserve_blocks(k, (words.size() + 3) / 4), words);
   Tensor order(DType::kInt64, {rows});
   const std::span<int64_t> places = order.elements<int64_t>();
   std::iota(places.begin(), places.end(), 0);
@@ -132,6 +129,7 @@ Tensor cumulative_weights(KernelContext& k, const Tensor& logits) {
   return sums;
 }
 
+template <Source kSource>
 void multinomial(KernelContext& k) {
   const int64_t classes = k.input(0).dim(1);
   require(classes > 0, "num_classes should be positive, got {}", classes);
@@ -141,7 +139,7 @@ void multinomial(KernelContext& k) {
     const int64_t samples = chosen.dim(1);
     const int64_t reserved = 2 * rows * ((samples + 3) / 4 * 4);
     Tensor fractions(DType::kFloat64, chosen.shape());
-    k.backend().random(Distribution::kUniform, reserve(k, reserved * philox::kBlocksPerElement),
+    k.backend().random(Distribution::kUniform, kSource(k, reserved * philox::kBlocksPerElement),
                        fractions);
     const Tensor cumulative = cumulative_weights(k, k.input(0));
     for (int64_t row = 0; row < rows; ++row) {
@@ -180,7 +178,7 @@ const OpDef kOps[] = {
                   "int = 0; seed2: int = 0; Tout: index; T: index",
      .shape = uniform_int_shape,
      .gradient = no_gradient,
-     .kernel = uniform_int,
+     .kernel = uniform_int<reserve_blocks>,
      .effect = Effect::kStateful},
     {.signature = "RandomShuffle(value: T) -> (output: T); seed: int = 0; seed2: int = 0; T: type",
      .shape = shape_of_input,
@@ -190,8 +188,33 @@ const OpDef kOps[] = {
                   "= 0; seed2: int = 0; T: real; output_dtype: index = int64",
      .shape = multinomial_shape,
      .gradient = no_gradient,
-     .kernel = multinomial,
+     .kernel = multinomial<reserve_blocks>,
      .effect = Effect::kStateful},
+    {.signature = "StatelessRandomUniform(shape: T, seed: Tseed) -> (output: dtype); "
+                  "dtype: floating = float32; T: index = int32; Tseed: index = int64",
+     .shape = with_seed<1, given_shape>,
+     .gradient = no_gradient,
+     .kernel = sample<Distribution::kUniform, from_seed<1>>},
+    {.signature = "StatelessRandomNormal(shape: T, seed: Tseed) -> (output: dtype); "
+                  "dtype: floating = float32; T: index = int32; Tseed: index = int64",
+     .shape = with_seed<1, given_shape>,
+     .gradient = no_gradient,
+     .kernel = sample<Distribution::kNormal, from_seed<1>>},
+    {.signature = "StatelessTruncatedNormal(shape: T, seed: Tseed) -> (output: dtype); "
+                  "dtype: floating = float32; T: index = int32; Tseed: index = int64",
+     .shape = with_seed<1, given_shape>,
+     .gradient = no_gradient,
+     .kernel = sample<Distribution::kTruncatedNormal, from_seed<1>>},
+    {.signature = "StatelessRandomUniformInt(shape: T, seed: Tseed, minval: dtype, maxval: dtype) "
+                  "-> (output: dtype); dtype: index; T: index; Tseed: index = int64",
+     .shape = with_seed<1, uniform_int_shape>,
+     .gradient = no_gradient,
+     .kernel = uniform_int<from_seed<1>>},
+    {.signature = "StatelessMultinomial(logits: T, num_samples: int32, seed: Tseed) -> (output: "
+                  "output_dtype); T: real; Tseed: index = int64; output_dtype: index = int64",
+     .shape = with_seed<2, multinomial_shape>,
+     .gradient = no_gradient,
+     .kernel = multinomial<from_seed<2>>},
 };
 const OpRegistration kRegistration(kOps);
 

@@ -74,6 +74,39 @@ double lower_gamma_by_a(const Operands& v) {
          (above - below);
 }
 
+// gamma_sample_by_a where the density underflows. The smaller of P and Q is the density times a
+// series in x / a or a / x, so the density cancels.
+double gamma_tail_by_a(double a, double x) {
+  const bool below = x < a;
+  double term = 1;
+  double term_by_a = 0;
+  double sum = 1;
+  double sum_by_a = 0;
+  for (int n = 1; n <= kDerivativeTerms && std::abs(term) + std::abs(term_by_a) > 1e-17; ++n) {
+    const double factor = below ? x / (a + n) : (a - n) / x;
+    term_by_a = term_by_a * factor + term * (below ? -factor / (a + n) : 1 / x);
+    term *= factor;
+    sum += term;
+    sum_by_a += term_by_a;
+  }
+  const double slope = sum_by_a + sum * (std::log(x) - numext::digamma(below ? a + 1 : a));
+  return below ? -x / a * slope : slope;
+}
+
+// How the x of a given P(a, x) moves with a.
+double gamma_sample_by_a(const Operands& v) {
+  const double a = v[0];
+  const double x = v[1];
+  if (!outlasts_series(a, x, kDerivativeTerms)) {
+    const bool underflows = a > 0 && x > 0 && a * std::log(x) - x - numext::lgamma(a) < -600;
+    return underflows ? gamma_tail_by_a(a, x) : numext::gamma_sample_der_alpha(a, x);
+  }
+  // The leading terms in 1 / a, which here are off by less than 1e-6.
+  const double mu = (x - a) / a;
+  const double log_ratio = mu == 0 ? 1 : std::log1p(mu) / mu;
+  return (1 + mu) * log_ratio + 1 / (6 * a);
+}
+
 void next_after_kernel(KernelContext& k) {
   if (k.output_dtype() == DType::kFloat64) {
     return evaluate(k, [](const Operands& v) { return std::nextafter(v[0], v[1]); });
@@ -172,6 +205,9 @@ const OpDef kOps[] = {
      .shape = broadcast_shapes,
      .gradient = igamma_gradient,
      .kernel = [](KernelContext& k) { evaluate(k, lower_gamma); }},
+    {.signature = "RandomGammaGrad(alpha: T, sample: T) -> (output: T); T: {float32, float64}",
+     .shape = broadcast_shapes,
+     .kernel = [](KernelContext& k) { evaluate(k, gamma_sample_by_a); }},
     {.signature = "Igammac(a: T, x: T) -> (z: T); T: {float32, float64}",
      .shape = broadcast_shapes,
      .gradient = igamma_gradient,

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 import flowstone as tf
 from flowstone._framework import dtypes, raw
 from flowstone._framework.convert import TensorLike, convert_to_tensor
@@ -18,7 +20,9 @@ __all__ = [
     "get_seed",
     "multinomial",
     "random_crop",
+    "random_gamma",
     "random_normal",
+    "random_poisson",
     "random_shuffle",
     "random_uniform",
     "set_random_seed",
@@ -46,7 +50,7 @@ def get_seed(op_seed: int | None) -> tuple[int, int] | tuple[None, None]:
     return (0, _SEED_MODULUS) if seeds == (0, 0) else seeds
 
 
-def _seed_attrs(op_seed: int | None) -> dict[str, int | None]:
+def seed_attrs(op_seed: int | None) -> dict[str, int | None]:
     first, second = get_seed(op_seed)
     return {"seed": first, "seed2": second}
 
@@ -54,6 +58,15 @@ def _seed_attrs(op_seed: int | None) -> dict[str, int | None]:
 def _shape_tensor(shape: TensorLike) -> Tensor:
     is_empty = isinstance(shape, (list, tuple)) and not shape
     return convert_to_tensor(shape, dtypes.int32 if is_empty else None, name="shape")
+
+
+def _uniform_dtype(requested: Any, maxval: TensorLike) -> dtypes.DType:
+    dtype = dtypes.as_dtype(requested)
+    if not dtype.is_floating and dtype not in (dtypes.int32, dtypes.int64):
+        raise ValueError(f"Invalid dtype {dtype!r}: it must be floating, int32 or int64")
+    if maxval is None and dtype.is_integer:
+        raise ValueError(f"Must specify maxval for integer dtype {dtype!r}")
+    return dtype
 
 
 def random_uniform(
@@ -65,37 +78,31 @@ def random_uniform(
     name: str | None = None,
 ) -> Tensor:
     """Numbers from `minval` up to, but without, `maxval`, which for floats defaults to 1."""
-    dtype = dtypes.as_dtype(dtype)
-    if not dtype.is_floating and dtype not in (dtypes.int32, dtypes.int64):
-        raise ValueError(f"Invalid dtype {dtype!r}: it must be floating, int32 or int64")
-    if maxval is None and dtype.is_integer:
-        raise ValueError(f"Must specify maxval for integer dtype {dtype!r}")
+    dtype = _uniform_dtype(dtype, maxval)
     with name_scope(name, "random_uniform", [shape, minval, maxval]) as scope:
         shape = _shape_tensor(shape)
         low = convert_to_tensor(minval, dtype, name="min")
         high = convert_to_tensor(1 if maxval is None else maxval, dtype, name="max")
         if dtype.is_integer:
-            result: Tensor = raw.RandomUniformInt(shape, low, high, **_seed_attrs(seed), name=scope)
+            result: Tensor = raw.RandomUniformInt(shape, low, high, **seed_attrs(seed), name=scope)
         else:
-            fractions = raw.RandomUniform(shape, dtype=dtype, **_seed_attrs(seed))
+            fractions = raw.RandomUniform(shape, dtype=dtype, **seed_attrs(seed))
             result = raw.Add(fractions * (high - low), low, name=scope)
         return result
 
 
 def _scaled_sample(
-    sample: Callable[..., Tensor],
+    sample: Callable[[Tensor], Tensor],
     scope: str,
     shape: TensorLike,
     mean: TensorLike,
     stddev: TensorLike,
     dtype: Any,
-    seed: int | None,
 ) -> Tensor:
     shape = _shape_tensor(shape)
     mean = convert_to_tensor(mean, dtype, name="mean")
     stddev = convert_to_tensor(stddev, dtype, name="stddev")
-    standard = sample(shape, dtype=dtype, **_seed_attrs(seed))
-    result: Tensor = raw.Add(standard * stddev, mean, name=scope)
+    result: Tensor = raw.Add(sample(shape) * stddev, mean, name=scope)
     return result
 
 
@@ -109,7 +116,14 @@ def random_normal(
 ) -> Tensor:
     """Normally distributed numbers."""
     with name_scope(name, "random_normal", [shape, mean, stddev]) as scope:
-        return _scaled_sample(raw.RandomStandardNormal, scope, shape, mean, stddev, dtype, seed)
+        return _scaled_sample(
+            lambda sizes: raw.RandomStandardNormal(sizes, dtype=dtype, **seed_attrs(seed)),
+            scope,
+            shape,
+            mean,
+            stddev,
+            dtype,
+        )
 
 
 def truncated_normal(
@@ -122,12 +136,19 @@ def truncated_normal(
 ) -> Tensor:
     """Normally distributed numbers, drawn again until they are within two `stddev` of `mean`."""
     with name_scope(name, "truncated_normal", [shape, mean, stddev]) as scope:
-        return _scaled_sample(raw.TruncatedNormal, scope, shape, mean, stddev, dtype, seed)
+        return _scaled_sample(
+            lambda sizes: raw.TruncatedNormal(sizes, dtype=dtype, **seed_attrs(seed)),
+            scope,
+            shape,
+            mean,
+            stddev,
+            dtype,
+        )
 
 
 def random_shuffle(value: TensorLike, seed: int | None = None, name: str | None = None) -> Tensor:
     """`value` with its first axis in a random order."""
-    result: Tensor = raw.RandomShuffle(value, **_seed_attrs(seed), name=name)
+    result: Tensor = raw.RandomShuffle(value, **seed_attrs(seed), name=name)
     return result
 
 
@@ -175,5 +196,132 @@ def multinomial(
 
 def _draw_classes(logits: TensorLike, count: TensorLike, dtype: Any, seed: int | None) -> Tensor:
     logits = convert_to_tensor(logits, name="logits")
-    result: Tensor = raw.Multinomial(logits, count, **_seed_attrs(seed), output_dtype=dtype)
+    result: Tensor = raw.Multinomial(logits, count, **seed_attrs(seed), output_dtype=dtype)
+    return result
+
+
+def random_gamma(
+    shape: TensorLike,
+    alpha: TensorLike,
+    beta: TensorLike = None,
+    dtype: Any = dtypes.float32,
+    seed: int | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """A block of `shape` positive samples for each concentration `alpha` and rate `beta`."""
+    with name_scope(name, "random_gamma", [shape, alpha, beta]):
+        shape = convert_to_tensor(shape, dtypes.int32, name="shape")
+        alpha = convert_to_tensor(alpha, dtype, name="alpha")
+        beta = convert_to_tensor(1 if beta is None else beta, dtype, name="beta")
+        samples = raw.RandomGamma(shape, alpha + tf.zeros_like(beta), **seed_attrs(seed))
+        smallest = np.finfo(alpha.dtype.as_numpy_dtype).tiny
+        result: Tensor = tf.maximum(smallest, samples / beta)
+        return result
+
+
+def random_poisson(
+    lam: TensorLike,
+    shape: TensorLike,
+    dtype: Any = dtypes.float32,
+    seed: int | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """A block of `shape` counts for each rate in `lam`."""
+    with name_scope(name, "random_poisson", [lam, shape]):
+        shape = convert_to_tensor(shape, dtypes.int32, name="shape")
+        result: Tensor = raw.RandomPoissonV2(shape, lam, dtype=dtype, **seed_attrs(seed))
+        return result
+
+
+def stateless_uniform(
+    shape: TensorLike,
+    seed: TensorLike,
+    minval: TensorLike = 0,
+    maxval: TensorLike = None,
+    dtype: Any = dtypes.float32,
+    name: str | None = None,
+) -> Tensor:
+    """Like `random.uniform`, but decided by the two integers in `seed` alone."""
+    dtype = _uniform_dtype(dtype, maxval)
+    with name_scope(name, "stateless_random_uniform", [shape, seed, minval, maxval]) as scope:
+        shape = _shape_tensor(shape)
+        low = convert_to_tensor(minval, dtype, name="min")
+        high = convert_to_tensor(1 if maxval is None else maxval, dtype, name="max")
+        if dtype.is_integer:
+            result: Tensor = raw.StatelessRandomUniformInt(shape, seed, low, high, name=scope)
+        else:
+            fractions = raw.StatelessRandomUniform(shape, seed, dtype=dtype)
+            result = raw.Add(fractions * (high - low), low, name=scope)
+        return result
+
+
+def stateless_normal(
+    shape: TensorLike,
+    seed: TensorLike,
+    mean: TensorLike = 0.0,
+    stddev: TensorLike = 1.0,
+    dtype: Any = dtypes.float32,
+    name: str | None = None,
+) -> Tensor:
+    """Like `random.normal`, but decided by the two integers in `seed` alone."""
+    with name_scope(name, "stateless_random_normal", [shape, seed, mean, stddev]) as scope:
+        return _scaled_sample(
+            lambda sizes: raw.StatelessRandomNormal(sizes, seed, dtype=dtype),
+            scope,
+            shape,
+            mean,
+            stddev,
+            dtype,
+        )
+
+
+def stateless_truncated_normal(
+    shape: TensorLike,
+    seed: TensorLike,
+    mean: TensorLike = 0.0,
+    stddev: TensorLike = 1.0,
+    dtype: Any = dtypes.float32,
+    name: str | None = None,
+) -> Tensor:
+    """Like `random.truncated_normal`, but decided by the two integers in `seed` alone."""
+    with name_scope(name, "stateless_truncated_normal", [shape, seed, mean, stddev]) as scope:
+        return _scaled_sample(
+            lambda sizes: raw.StatelessTruncatedNormal(sizes, seed, dtype=dtype),
+            scope,
+            shape,
+            mean,
+            stddev,
+            dtype,
+        )
+
+
+def stateless_categorical(
+    logits: TensorLike,
+    num_samples: TensorLike,
+    seed: TensorLike,
+    dtype: Any = dtypes.int64,
+    name: str | None = None,
+) -> Tensor:
+    """Like `random.categorical`, but decided by the two integers in `seed` alone."""
+    with name_scope(name, "stateless_categorical", [logits, seed]):
+        return _classes_from_seed(logits, num_samples, seed, dtype)
+
+
+def stateless_multinomial(
+    logits: TensorLike,
+    num_samples: TensorLike,
+    seed: TensorLike,
+    output_dtype: Any = dtypes.int64,
+    name: str | None = None,
+) -> Tensor:
+    """The older spelling of `random.stateless_categorical`."""
+    with name_scope(name, "stateless_multinomial", [logits, seed]):
+        return _classes_from_seed(logits, num_samples, seed, output_dtype)
+
+
+def _classes_from_seed(
+    logits: TensorLike, count: TensorLike, seed: TensorLike, dtype: Any
+) -> Tensor:
+    logits = convert_to_tensor(logits, name="logits")
+    result: Tensor = raw.StatelessMultinomial(logits, count, seed, output_dtype=dtype)
     return result

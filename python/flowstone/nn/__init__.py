@@ -18,6 +18,8 @@ __getattr__, __dir__ = _lazy_namespace(
         "flowstone.nn._sparse_embedding",
         "flowstone.nn._rnn_static",
         "flowstone.nn._rnn_dynamic",
+        "flowstone.nn._candidates",
+        "flowstone.nn._sampled_losses",
     ],
     submodules=["rnn_cell"],
 )

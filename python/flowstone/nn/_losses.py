@@ -1,5 +1,6 @@
 """Losses, and the test of a classifier's accuracy."""
 
+import math
 from typing import Any
 
 import flowstone as tf
@@ -12,6 +13,7 @@ from flowstone._ops.keywords import renamed
 __all__ = [
     "in_top_k",
     "l2_loss",
+    "log_poisson_loss",
     "sigmoid_cross_entropy_with_logits",
     "softmax_cross_entropy_with_logits",
     "softmax_cross_entropy_with_logits_v2",
@@ -199,3 +201,31 @@ def weighted_cross_entropy_with_logits(
         linear = (1 - labels) * x
         curved = tf.log1p(tf.exp(-tf.abs(x))) + raw.Relu(-x)
         return tf.add(linear, weight * curved, name=scope)
+
+
+def log_poisson_loss(
+    targets: TensorLike,
+    log_input: TensorLike,
+    compute_full_loss: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """The negative log-likelihood of the counts `targets` under the rates exp(`log_input`).
+
+    Its constant term, log(targets!), is left out, or with `compute_full_loss` is Stirling's.
+    """
+    with name_scope(name, "log_poisson_loss", [log_input, targets]):
+        log_input = convert_to_tensor(log_input, name="log_input")
+        targets = convert_to_tensor(targets, name="targets")
+        if not targets.shape.is_compatible_with(log_input.shape):
+            raise ValueError(
+                "log_input and targets must have the same shape "
+                f"({log_input.shape} vs {targets.shape})"
+            )
+        loss: Tensor = tf.exp(log_input) - log_input * targets
+        if compute_full_loss:
+            half = tf.constant(0.5, targets.dtype)
+            two_pi = tf.constant(2 * math.pi, targets.dtype)
+            stirling = targets * tf.log(targets) - targets + half * tf.log(two_pi * targets)
+            zeros, ones = tf.zeros_like(targets), tf.ones_like(targets)
+            loss += tf.where(tf.logical_and(targets >= zeros, targets <= ones), zeros, stirling)
+        return loss
