@@ -264,3 +264,19 @@ for count in (2, 2000):
 """
     few, many = map(int, subprocess.check_output([sys.executable, "-c", program]).split())
     assert many - few < 20_000
+
+
+def test_a_device_function_sees_each_node_of_a_loop_once():
+    seen = []
+    with tf.device(lambda op: seen.append(op.name) or ""):
+        repeat(2, tf.sin, 1.0)
+    assert seen == [op.name for op in tf.get_default_graph().get_operations()]
+
+
+def test_the_entries_of_a_sparse_loop_variable_may_vary_in_number():
+    def doubled(x):
+        indices = tf.concat([x.indices, x.indices + tf.shape(x.values, out_type=tf.int64)], 0)
+        return tf.SparseTensor(indices, tf.concat([x.values, x.values * 2], 0), x.dense_shape)
+
+    result = run(repeat(2, doubled, tf.SparseTensor([[0]], [1], [4])))
+    assert (result.indices.tolist(), result.values.tolist()) == ([[0], [1], [2], [3]], [1, 2, 2, 4])

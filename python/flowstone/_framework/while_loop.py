@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from flowstone import _engine, nest
@@ -67,6 +68,16 @@ def _next_value(initial: Any, invariant: TensorShape, result: Any) -> Tensor:
     return value
 
 
+@contextmanager
+def _placing(graph: Graph) -> Iterator[None]:
+    """Applies device functions and colocation to the nodes that the engine adds meanwhile."""
+    first = graph.version
+    yield
+    if graph._state.outer_devices or graph._state.colocated:
+        for node in range(first, graph.version):
+            graph._state.place(graph._operation(node))
+
+
 class _Loop:
     """The nodes around a condition and a body. It is used inside the loop's name scope."""
 
@@ -110,34 +121,31 @@ class _Loop:
         """The variables after the loop, nested as `body` returns them."""
         graph, state, engine = self._graph, self._graph._state, self._graph._engine_graph
         graph._check_not_finalized()
-        first_node = graph.version
         context = engine.add_loop(
             graph.unique_name("while_context"), state.context, parallel_iterations
         )
-        heads = self._enter(context)
+        with _placing(graph):
+            heads = self._enter(context)
         # The variables have waited for the open control dependencies, and all else follows them.
         with state.changed(context=context, control_blocks=()):
             site = graph._site()
             condition = convert_to_tensor(cond(*self._packed(self._variables, heads)))
-            engine.set_loop_condition(site, graph.as_graph_element(condition)._endpoint)
-            inside = [engine.enter_loop_body(site, head) for head in heads]
+            with _placing(graph):
+                engine.set_loop_condition(site, graph.as_graph_element(condition)._endpoint)
+                inside = [engine.enter_loop_body(site, head) for head in heads]
             results = body(*self._packed(self._variables, inside))
             flat = nest.flatten(results, expand_composites=True)
-            exits = [
-                engine.close_loop_variable(site, head, graph.as_graph_element(value)._endpoint)
-                for head, value in zip(
-                    heads, list(map(_next_value, self._leaves, self._shapes, flat)), strict=True
-                )
-            ]
+            values = list(map(_next_value, self._leaves, self._shapes, flat))
+            with _placing(graph):
+                exits = [
+                    engine.close_loop_variable(site, head, graph.as_graph_element(value)._endpoint)
+                    for head, value in zip(heads, values, strict=True)
+                ]
         for node, _ in exits:
             if not back_prop:
                 engine.node(node).set_attr("_stops_gradient", True)
             for block in state.control_blocks:
                 block.members.add(node)
-        if state.outer_devices or state.colocated:
-            for op in map(graph._operation, range(first_node, graph.version)):
-                if not op.device:
-                    state.place(op)
         return self._packed(results, exits)
 
 
