@@ -46,6 +46,7 @@ endfunction()
 
 add_layer(core fmt::fmt Threads::Threads)
 add_layer(formats flowstone_core flowstone_messages)
+target_link_libraries(flowstone_formats PUBLIC Snappy::snappy)
 add_layer(backend flowstone_core hwy::hwy)
 add_layer(graph flowstone_backend flowstone_formats)
 add_layer(autodiff flowstone_graph)

@@ -5,7 +5,7 @@ set(generated ${PROJECT_BINARY_DIR}/generated)
 # The engine's messages become one schema, which compiles in a fraction of the time. It has a
 # package of its own, because libprotobuf aborts a process in which a name is registered twice.
 set(merged "syntax = \"proto3\";\npackage flowstone.proto;\noption optimize_for = CODE_SIZE;\n")
-foreach(name attr_value event function graph node_def op_def resource_handle summary tensor
+foreach(name attr_value checkpoint event function graph node_def op_def resource_handle saver summary tensor
              tensor_shape types versions)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS proto/${name}.proto)
   file(READ proto/${name}.proto schema)

@@ -1,5 +1,10 @@
 #include "formats/file.h"
 
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include <cerrno>
 #include <system_error>
 
@@ -51,6 +56,75 @@ File open_file(const std::filesystem::path& path, const char* mode) {
 void fail_on_file(std::string_view action, const std::filesystem::path& path, int error_number) {
   fail(code_of(error_number), "cannot {} {}: {}", action, path.native(),
        std::generic_category().message(error_number));
+}
+
+AtomicFile::AtomicFile(std::filesystem::path path)
+    : path_(std::move(path)), partial_(path_.native() + ".partial") {
+  check_path(path_);
+  while (true) {
+    descriptor_ = open(partial_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+    if (descriptor_ < 0) fail_on_file("write", path_, errno);
+    // Some network file systems have no locks, which is no reason to refuse a lone writer.
+    while (flock(descriptor_, LOCK_EX) != 0 && errno == EINTR) {
+    }
+    if (is_in_place()) {
+      if (lseek(descriptor_, 0, SEEK_END) <= 0) return;
+      // A leftover may be linked to a file in use, so it is not truncated.
+      if (unlink(partial_.c_str()) != 0) {
+        const int error_number = errno;
+        close(descriptor_);
+        fail_on_file("remove", partial_, error_number);
+      }
+    }
+    close(descriptor_);
+  }
+}
+
+AtomicFile::~AtomicFile() {
+  if (is_in_place()) unlink(partial_.c_str());
+  flock(descriptor_, LOCK_UN);  // closing would not do if the process has forked
+  close(descriptor_);
+}
+
+bool AtomicFile::is_in_place() const {
+  struct stat opened {};
+  struct stat named {};
+  return fstat(descriptor_, &opened) == 0 && stat(partial_.c_str(), &named) == 0 &&
+         opened.st_ino == named.st_ino;
+}
+
+void AtomicFile::write_at(std::uint64_t offset, std::string_view bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t count =
+        pwrite(descriptor_, bytes.data(), bytes.size(), static_cast<off_t>(offset));
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) fail_on_file("write", path_, errno);
+    bytes.remove_prefix(count);
+    offset += count;
+  }
+}
+
+const std::filesystem::path& AtomicFile::flushed() const {
+  // Network file systems report a full disk only when a descriptor is closed.
+  const int copy = dup(descriptor_);
+  if (copy < 0 || close(copy) != 0) fail_on_file("write", path_, errno);
+  return partial_;
+}
+
+void AtomicFile::commit() { rename_file(flushed(), path_); }
+
+void write_atomically(const std::filesystem::path& path, std::string_view bytes) {
+  AtomicFile file(path);
+  file.write_at(0, bytes);
+  file.commit();
+}
+
+void rename_file(const std::filesystem::path& from, const std::filesystem::path& to) {
+  check_path(from);
+  check_path(to);
+  if (std::rename(from.c_str(), to.c_str()) != 0) {
+    fail_on_file(text("rename {} to", from.native()), to, errno);
+  }
 }
 
 }  // namespace flowstone

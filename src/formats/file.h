@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <cstdio>
 #include <filesystem>
 #include <memory>
@@ -21,5 +22,33 @@ File open_file(const std::filesystem::path& path, const char* mode);
 // Throws "cannot <action> <path>: <reason>", with the code that suits this errno.
 [[noreturn]] void fail_on_file(std::string_view action, const std::filesystem::path& path,
                                int error_number);
+
+// A file that takes the place of `path` on commit(), and otherwise leaves no trace. Until then it
+// is `path.partial`, so the next writer reuses what a killed one left. Writers of one path take
+// turns.
+class AtomicFile {
+ public:
+  explicit AtomicFile(std::filesystem::path path);
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  ~AtomicFile();
+
+  // Threads may write different ranges at once.
+  void write_at(std::uint64_t offset, std::string_view bytes) const;
+  // Where the bytes are, once all errors of writing them have been raised.
+  const std::filesystem::path& flushed() const;
+  void commit();
+
+ private:
+  bool is_in_place() const;
+
+  std::filesystem::path path_;
+  std::filesystem::path partial_;
+  int descriptor_ = -1;
+};
+
+void write_atomically(const std::filesystem::path& path, std::string_view bytes);
+
+void rename_file(const std::filesystem::path& from, const std::filesystem::path& to);
 
 }  // namespace flowstone
