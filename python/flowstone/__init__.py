@@ -99,6 +99,8 @@ __getattr__, __dir__ = _lazy_namespace(
         "train",
         "initializers",
         "raw_ops",
+        "gfile",
+        "io",
     ],
     unlisted=_v0.ROOT,
 )

@@ -12,6 +12,7 @@ __getattr__, __dir__ = _lazy_namespace(
         "flowstone.train._decay",
         "flowstone.train._moving_average",
         "flowstone.summary._reader",
+        "flowstone.train._example",
     ],
     unlisted=_v0.TRAIN,
 )
