@@ -4,19 +4,38 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 from _training import biases, measure, random, weights
 
-CHARACTERS, UNITS, BATCH, STEPS = 65, 128, 50, 50
+CHARACTERS, LAYERS, UNITS, BATCH, STEPS = 65, 2, 128, 50, 50
 
 
-def drawn(shape, dtype=None, partition_info=None):
-    return random.uniform(-0.1, 0.1, shape).astype(np.float32)
+class StackedLSTM:
+    """What a MultiRNNCell of BasicLSTMCells computes. TensorFlow 2 with Keras 3 has neither."""
+
+    output_size = UNITS
+    state_size = ((UNITS, UNITS),) * LAYERS
+
+    def __init__(self):
+        self.layers = [(weights(2 * UNITS, 4 * UNITS), biases(4 * UNITS)) for _ in range(LAYERS)]
+
+    def zero_state(self, batch_size, dtype):
+        zeros = tf.zeros([batch_size, UNITS], dtype)
+        return ((zeros, zeros),) * LAYERS
+
+    def __call__(self, inputs, state):
+        states = []
+        for index, (kernel, bias) in enumerate(self.layers):
+            c, h = state[index]
+            gates = tf.nn.bias_add(tf.matmul(tf.concat([inputs, h], 1), kernel), bias)
+            write, candidate, forget, read = tf.split(gates, 4, 1)
+            c = c * tf.sigmoid(forget + 1) + tf.sigmoid(write) * tf.tanh(candidate)
+            inputs = tf.tanh(c) * tf.sigmoid(read)
+            states.append((c, inputs))
+        return inputs, tuple(states)
 
 
 x = tf.placeholder(tf.int32, [BATCH, STEPS])
 y = tf.placeholder(tf.int32, [BATCH, STEPS])
-cell = tf.nn.rnn_cell.MultiRNNCell([tf.nn.rnn_cell.BasicLSTMCell(UNITS) for _ in range(2)])
 embedded = tf.nn.embedding_lookup(weights(CHARACTERS, UNITS), x)
-with tf.variable_scope("model", initializer=drawn):
-    outputs, _ = tf.nn.dynamic_rnn(cell, embedded, dtype=tf.float32)
+outputs, _ = tf.nn.dynamic_rnn(StackedLSTM(), embedded, dtype=tf.float32)
 logits = tf.matmul(tf.reshape(outputs, [-1, UNITS]), weights(UNITS, CHARACTERS))
 logits += biases(CHARACTERS)
 labels = tf.reshape(y, [-1])

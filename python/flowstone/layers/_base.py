@@ -243,7 +243,7 @@ class Layer:
         check_inputs(self.input_spec, inputs, self.name)
         leaves = nest.flatten(inputs)
         if self._dtype is None and leaves and isinstance(leaves[0], Operand):
-            self._dtype = leaves[0].dtype.base_dtype.name  # type: ignore[attr-defined]
+            self._dtype = leaves[0].dtype.base_dtype.name
         self.build(nest.map_structure(lambda x: getattr(x, "shape", None), inputs))
         self.built = True
 

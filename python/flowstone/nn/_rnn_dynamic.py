@@ -36,7 +36,7 @@ def dynamic_rnn(
     `sequence_length`, an example's outputs are zero and its state stays as it is.
     """
     check_cell("cell", cell)
-    with variable_scope(scope or "rnn"):
+    with steps.rnn_scope(scope):
         leaves = [tf.convert_to_tensor(leaf) for leaf in nest.flatten(inputs)]
         if not time_major:
             leaves = [_swap_batch_and_time(leaf) for leaf in leaves]
@@ -202,7 +202,7 @@ def raw_rnn(
     check_cell("cell", cell)
     if not callable(loop_fn):
         raise TypeError(f"loop_fn must be callable, not {loop_fn!r}.")
-    with variable_scope(scope or "rnn"):
+    with steps.rnn_scope(scope):
         start = tf.constant(0)
         finished, inputs, state, sample, own_state = loop_fn(start, None, None, None)
         carried = tf.constant(0) if own_state is None else own_state

@@ -29,7 +29,7 @@ def static_rnn(
     """
     check_cell("cell", cell)
     _check_steps(inputs)
-    with variable_scope(scope or "rnn") as opened:
+    with steps.rnn_scope(scope) as opened:
         first = nest.flatten(inputs[0])
         known_batch_size = steps.common_size(first, 0, "batch size")
         for part in first:

@@ -2,13 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import flowstone as tf
 from flowstone import nest
 from flowstone._framework.tensor import Tensor
 from flowstone._framework.tensor_shape import Dimension
+from flowstone._variables.scope import VariableScope, variable_scope
+
+
+@contextlib.contextmanager
+def rnn_scope(scope: Any) -> Iterator[VariableScope]:
+    """Its variables are read once for all steps."""
+    with variable_scope(scope or "rnn") as opened:
+        if opened.caching_device is None:
+            opened.set_caching_device(lambda op: op.device)
+        yield opened
 
 
 def common_size(tensors: Sequence[Tensor], axis: int, what: str) -> int | None:

@@ -178,6 +178,14 @@ def twice(tf, cells, x):
     return [dynamic(CELLS["basic"])(tf, cells, x) for _ in range(2)]
 
 
+def with_resources(build):
+    def in_scope(tf, *arguments):
+        with tf.variable_scope("model", use_resource=True):
+            return build(tf, *arguments)
+
+    return in_scope
+
+
 def graph_seed(tf):
     tf.set_random_seed(7)
     cells, x = tf.nn.rnn_cell, tf.ones([2, 2, 2])
@@ -224,6 +232,8 @@ ROWS = [
     row("dynamic/both_ways_lengths", dynamic_both_ways(), SEQUENCES, LENGTHS),
     row("dynamic/same_scope_twice", twice, SEQUENCES),
     row("dynamic/no_cell", lambda tf, c, x: tf.nn.dynamic_rnn(3, x, dtype=tf.float32), SEQUENCES),
+    row("static/resources", with_resources(static(basic)), *STEPS),
+    row("dynamic/resources", with_resources(dynamic(basic)), SEQUENCES),
     row("raw/outputs", feeding_back(False), floats(2, 2), LENGTHS),
     row("raw/loop_state", feeding_back(True), floats(2, 2), LENGTHS),
     row("cells/none", lambda tf, c: c.MultiRNNCell([])),
