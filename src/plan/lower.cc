@@ -325,9 +325,8 @@ class Lowering {
       return {};
     }
     Value value = value_of(fetch);
-    const Location location = subgraph_.location_of(fetch);
-    if (location.variable != kNone && !location.holds_value && fetch.dtype() != DType::kResource) {
-      value.slot = read(location.variable, kNone, 0, versions);
+    if (const int variable = subgraph_.variable_fetched_as(fetch); variable != kNone) {
+      value.slot = read(variable, kNone, 0, versions);
     }
     return {value.slot, value.guard, needs_of_fetch(fetch)};
   }

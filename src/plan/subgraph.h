@@ -54,6 +54,8 @@ struct Subgraph {
   // kNone for a tensor that is fed.
   int producer_of(Output output) const { return is_fed(output) ? kNone : unit_of.at(output.node); }
   Location location_of(Output output) const;
+  // The variable whose final value a fetch of this tensor gives, or kNone.
+  int variable_fetched_as(Output output) const;
   int parent_of(int frame) const { return units[frames[frame].unit].frame; }
 };
 

@@ -141,6 +141,18 @@ Location Subgraph::location_of(Output output) const {
   return output.index == 0 || unit.role == Role::kSwitch ? unit.location : Location();
 }
 
+int Subgraph::variable_fetched_as(Output output) const {
+  if (is_fed(output) || output.dtype() == DType::kResource) return kNone;
+  const Node& node = *output.node;
+  if (node.type() != "ReadVariableOp") {
+    const Location location = location_of(output);
+    return location.holds_value ? kNone : location.variable;
+  }
+  // This one read stands for a resource variable as a whole.
+  const int variable = location_of(node.inputs[0]).variable;
+  return is_named_after(node, *variables[variable], "/Read/ReadVariableOp") ? variable : kNone;
+}
+
 bool is_initializer_of(const Node& node, const Node& variable) {
   return node.op->effect == Effect::kOverwrite && is_named_after(node, variable, "/Assign");
 }

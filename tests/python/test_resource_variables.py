@@ -115,3 +115,10 @@ def test_a_scope_object_makes_and_finds_variables():
         pass
     v = scope.get_variable(None, "v", [2])
     assert v.name == "outer/v:0" and scope.get_variable(None, "v", reuse=True) is v
+
+
+def test_a_fetched_variable_is_read_at_the_end_of_the_run():
+    step = tf.get_variable("step", initializer=0)
+    session = tf.Session()
+    session.run(step.initializer)
+    assert session.run([step, step.read_value(), step.assign_add(1).op])[:2] == [1, 0]
