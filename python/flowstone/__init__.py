@@ -62,6 +62,10 @@ __getattr__, __dir__ = _lazy_namespace(
         "flowstone._ops.special",
         "flowstone._ops.blocks",
         "flowstone._ops.linalg",
+        "flowstone._ops.contraction",
+        "flowstone._ops.ordering",
+        "flowstone._ops.positions",
+        "flowstone._ops.complex_parts",
         # Sparse tensors.
         "flowstone._framework.sparse_tensor",
         "flowstone._ops.sparse_layout",
@@ -70,10 +74,6 @@ __getattr__, __dir__ = _lazy_namespace(
         "flowstone._ops.checks",
         "flowstone._ops.printing",
         "flowstone._framework.custom_gradient",
-        "flowstone._ops.contraction",
-        "flowstone._ops.ordering",
-        "flowstone._ops.positions",
-        "flowstone._ops.complex_parts",
         # Files and messages.
         "flowstone._messages",
         "flowstone._tensor_proto",

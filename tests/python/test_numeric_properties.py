@@ -115,3 +115,20 @@ def test_nearest_neighbors_gives_squared_distances():
     indices, distances = evaluate(lambda *x: raw.NearestNeighbors(*x, 5), points, centers)
     assert indices.tolist() == [[1, 2, 0], [0, 1, 2]]
     assert distances.tolist() == [[2, 2, 25], [1, 8, 8]]
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (2, 2), (3, 3), (6, 4), (4, 7), (24, 24)])
+def test_svd_of_deficient_and_badly_scaled_matrices(shape):
+    generator = np.random.default_rng(2)
+    dense = generator.normal(size=(40, *shape))
+    sparse = np.round(dense / 2)
+    graded = dense * 10.0 ** generator.integers(-20, 1, dense.shape)
+    plain = [np.zeros(shape), np.ones(shape), np.eye(*shape), np.eye(*shape, k=1)]
+    x = np.concatenate([dense, sparse, np.triu(sparse), graded, dense * 1e200, plain])
+    (s, u, v), alone = evaluate(lambda x: (tf.svd(x), tf.svd(x, compute_uv=False)), x)
+    bound = 1e-13 * np.abs(x).max((1, 2), keepdims=True)
+    assert (np.abs(u * s[:, None] @ v.mT - x) <= bound).all()
+    assert (np.abs(s - np.linalg.svd(x, compute_uv=False)) <= bound[:, 0]).all()
+    np.testing.assert_array_equal(alone, s)
+    for vectors in (u, v):
+        assert np.abs(vectors.mT @ vectors - np.eye(min(shape))).max() < 1e-13

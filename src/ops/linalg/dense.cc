@@ -6,10 +6,10 @@
 #include <Eigen/Eigenvalues>
 #include <Eigen/LU>
 #include <Eigen/QR>
-#include <Eigen/SVD>
 #include <algorithm>
 #include <complex>
 #include <limits>
+#include <utility>
 #include <vector>
 
 namespace flowstone::dense {
@@ -78,21 +78,159 @@ Qr factor_qr(const Dense& a, Index columns_of_q) {
   return result;
 }
 
-// A Jacobi SVD of the square factor R. `u` gets `columns_of_u` columns: with none, no vectors.
-void tall_svd(const Dense& a, Index columns_of_u, Matrix values, Dense& u, Dense& v) {
+// A = U B V^T, where B has only a diagonal and the one above it. Empty U and V are not kept up.
+// The method is Golub and Kahan's; Eigen's Jacobi SVD is far slower, and its other slow to compile.
+class Bidiagonal {
+ public:
+  Bidiagonal(Dense square, bool with_vectors) : diagonal(square.rows()), above_(square.rows()) {
+    const Index n = square.rows();
+    u = v = Dense::Identity(with_vectors ? n : 0, n);
+    Eigen::VectorXd workspace(n);
+    Eigen::VectorXd normal;
+    double tau = 0;
+    const auto find_reflection = [&](const Eigen::VectorXd& x, double& length) {
+      normal.resize(x.size() - 1);
+      x.makeHouseholder(normal, tau, length);
+    };
+    const auto reflect_columns = [&](Dense& x, Index top, Index left) {
+      if (top >= x.rows()) return;
+      x.bottomRightCorner(x.rows() - top, n - left)
+          .applyHouseholderOnTheRight(normal, tau, workspace.data());
+    };
+    for (Index k = 0; k < n; ++k) {
+      find_reflection(square.col(k).tail(n - k), diagonal[k]);
+      square.bottomRightCorner(n - k, n - k)
+          .applyHouseholderOnTheLeft(normal, tau, workspace.data());
+      reflect_columns(u, 0, k);
+      if (k + 1 == n) break;
+      find_reflection(square.row(k).tail(n - k - 1).transpose(), above_[k]);
+      reflect_columns(square, k + 1, k + 1);
+      reflect_columns(v, 0, k + 1);
+    }
+  }
+
+  // Rotates the upper diagonal away. False if that does not converge.
+  bool diagonalize() {
+    double norm = 0;
+    for (Index i = 0; i < std::ssize(diagonal); ++i) {
+      norm = std::max(norm, std::abs(diagonal[i]) + std::abs(above_[i]));
+    }
+    const auto is_noise = [&](double x) {
+      return std::abs(x) <= norm * std::numeric_limits<double>::epsilon();
+    };
+    Index steps_left = 100 * std::ssize(diagonal);
+    for (Index last = std::ssize(diagonal) - 1; last > 0;) {
+      Index first = last;
+      while (first > 0 && !is_noise(above_[first - 1])) --first;
+      if (first == last) {
+        --last;
+        continue;
+      }
+      if (--steps_left < 0) return false;
+      Index zero = first;
+      while (zero < last && !is_noise(diagonal[zero])) ++zero;
+      if (zero < last) {
+        clear_row(zero, last);
+      } else {
+        shifted_step(first, last);
+      }
+    }
+    return true;
+  }
+
+  Dense u;
+  Dense v;
+  std::vector<double> diagonal;
+
+ private:
+  // Turns (x, y) into (length, 0).
+  struct Rotation {
+    Rotation(double x, double y)
+        : length(std::hypot(x, y)),
+          c(length > 0 ? x / length : 1),
+          s(length > 0 ? y / length : 0) {}
+    void apply(double& x, double& y) const {
+      const double turned = c * x + s * y;
+      y = c * y - s * x;
+      x = turned;
+    }
+    void apply(Dense& x, Index p, Index q) const {
+      if (x.size() > 0) x.applyOnTheRight(p, q, Eigen::JacobiRotation<double>(c, -s));
+    }
+    double length;
+    double c;
+    double s;
+  };
+
+  // For a row whose diagonal element is zero.
+  void clear_row(Index row, Index last) {
+    double bulge = std::exchange(above_[row], 0);
+    for (Index j = row + 1; j <= last; ++j) {
+      const Rotation turn(diagonal[j], bulge);
+      diagonal[j] = turn.length;
+      bulge = 0;
+      if (j < last) turn.apply(above_[j], bulge);
+      turn.apply(u, j, row);
+    }
+  }
+
+  // One implicit QR step on B^T B, with Wilkinson's shift.
+  void shifted_step(Index first, Index last) {
+    const auto square = [](double x) { return x * x; };
+    const double top =
+        square(diagonal[last - 1]) + (last - 1 > first ? square(above_[last - 2]) : 0);
+    const double bottom = square(diagonal[last]) + square(above_[last - 1]);
+    const double corner = diagonal[last - 1] * above_[last - 1];
+    const double half = (top - bottom) / 2;
+    const double shift =
+        bottom - square(corner) / (half + std::copysign(std::hypot(half, corner), half));
+    double bulge = diagonal[first] * above_[first];
+    for (Index k = first; k < last; ++k) {
+      const Rotation right(k == first ? square(diagonal[k]) - shift : above_[k - 1], bulge);
+      if (k > first) above_[k - 1] = right.length;
+      bulge = 0;
+      right.apply(diagonal[k], above_[k]);
+      right.apply(bulge, diagonal[k + 1]);
+      right.apply(v, k, k + 1);
+      const Rotation left(diagonal[k], bulge);
+      diagonal[k] = left.length;
+      bulge = 0;
+      left.apply(above_[k], diagonal[k + 1]);
+      if (k + 1 < last) left.apply(bulge, above_[k + 1]);
+      left.apply(u, k, k + 1);
+    }
+  }
+
+  std::vector<double> above_;
+};
+
+// Through the square factor R. `u` gets `columns_of_u` columns: with none, there are no vectors.
+bool tall_svd(const Dense& a, Index columns_of_u, Matrix values, Dense& u, Dense& v) {
   const Index n = a.cols();
-  // Scaling keeps the squares within a reflection in range.
+  // Scaling keeps squares in range.
   const double greatest = a.size() == 0 ? 0 : a.cwiseAbs().maxCoeff();
   const double scale = greatest > 0 ? greatest : 1;
   Qr factors = factor_qr(a / scale, columns_of_u);
   u = std::move(factors.q);
-  if (n == 0) return;
-  const Eigen::JacobiSVD<Dense, Eigen::NoQRPreconditioner> jacobi(
-      factors.r.topRows(n), columns_of_u > 0 ? Eigen::ComputeFullU | Eigen::ComputeFullV : 0);
-  for (Index i = 0; i < n; ++i) values(i) = jacobi.singularValues()[i] * scale;
-  if (columns_of_u == 0) return;
-  u.leftCols(n) = product(u.leftCols(n), jacobi.matrixU());
-  v = jacobi.matrixV();
+  if (n == 0) return true;
+  Bidiagonal core(factors.r.topRows(n), columns_of_u > 0);
+  if (!core.diagonalize()) return false;
+  std::vector<double>& found = core.diagonal;
+  for (Index i = 0; i < n; ++i) {
+    const Index next =
+        std::max_element(found.begin() + i, found.end(),
+                         [](double x, double y) { return std::abs(x) < std::abs(y); }) -
+        found.begin();
+    std::swap(found[i], found[next]);
+    values(i) = std::abs(found[i]) * scale;
+    if (columns_of_u == 0) continue;
+    core.u.col(i).swap(core.u.col(next));
+    core.v.col(i).swap(core.v.col(next));
+    if (found[i] < 0) core.v.col(i) *= -1;
+  }
+  if (columns_of_u > 0) u.leftCols(n) = product(u.leftCols(n), core.u);
+  v = std::move(core.v);
+  return true;
 }
 
 // Solves R R = T for R in place, where T is upper triangular in blocks of one or two rows.
@@ -217,13 +355,12 @@ void svd(Matrix a, Matrix values, Matrix u, Matrix v) {
   const bool is_wide = a.rows < a.columns;
   if (is_wide) std::swap(u, v);
   const Dense tall = load(a, is_wide);
-  if (!tall.allFinite()) {
+  Dense left;
+  Dense right;
+  if (!tall.allFinite() || !tall_svd(tall, u.size() > 0 ? u.columns : 0, values, left, right)) {
     for (const Matrix result : {values, u, v}) fill(result, kNan);
     return;
   }
-  Dense left;
-  Dense right;
-  tall_svd(tall, u.size() > 0 ? u.columns : 0, values, left, right);
   if (u.size() > 0) store(left, u);
   if (v.size() > 0) store(right, v);
 }
