@@ -5,8 +5,9 @@ set(generated ${PROJECT_BINARY_DIR}/generated)
 # The engine's messages become one schema, which compiles in a fraction of the time. It has a
 # package of its own, because libprotobuf aborts a process in which a name is registered twice.
 set(merged "syntax = \"proto3\";\npackage flowstone.proto;\noption optimize_for = CODE_SIZE;\n")
-foreach(name attr_value checkpoint event function graph node_def op_def resource_handle saver summary tensor
-             tensor_shape types versions)
+string(APPEND merged "import \"google/protobuf/any.proto\";\n")
+foreach(name attr_value checkpoint event function graph meta_graph node_def op_def resource_handle
+             saved_model saver summary tensor tensor_shape types variable versions)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS proto/${name}.proto)
   file(READ proto/${name}.proto schema)
   string(REGEX REPLACE "(^|\n)(syntax|package|import) [^\n]*" "" schema "${schema}")
