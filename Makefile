@@ -13,7 +13,7 @@ TF2 ?= $(wildcard build/peers/tf2/bin/python)
 BIN := .venv/bin
 CXX_FILES = $(shell find bindings src tests/cpp -name '*.cc' -o -name '*.h')
 BUILD_PACKAGES := cmake g++ libeigen3-dev libfmt-dev libgtest-dev libhwy-dev libprotobuf-dev ninja-build \
-                  protobuf-compiler python3-dev python3-venv
+                  libsnappy-dev protobuf-compiler python3-dev python3-venv
 
 # Installs those of the given Debian packages that are missing. Other systems bring their own.
 define install_packages

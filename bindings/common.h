@@ -63,6 +63,7 @@ auto building(Build build) {
 void take_gil(FunctionRef<void()> take) noexcept;
 
 void bind_ops(nb::module_& module);
+void bind_checkpoints(nb::module_& module);
 void bind_graph(nb::module_& module);
 void bind_session(nb::module_& module);
 void bind_py_func(nb::module_& module);

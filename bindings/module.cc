@@ -58,6 +58,7 @@ NB_MODULE(_engine, module) {
   bind_ops(module);
   bind_graph(module);
   bind_session(module);
+  bind_checkpoints(module);
   bind_py_func(module);
   bind_formats(module);
   module.def("simd_targets", simd_targets);

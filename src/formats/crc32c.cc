@@ -23,7 +23,26 @@ constexpr auto kTables = [] {
   return tables;
 }();
 
+// The product of two polynomials modulo kPolynomial. The highest bit is the constant term.
+std::uint32_t multiply(std::uint32_t a, std::uint32_t b) {
+  std::uint32_t product = 0;
+  for (; a != 0; a <<= 1) {
+    product ^= (a >> 31) * b;
+    b = (b >> 1) ^ ((b & 1) * kPolynomial);
+  }
+  return product;
+}
+
 }  // namespace
+
+std::uint32_t join_crcs(std::uint32_t first, std::uint32_t second, std::uint64_t second_size) {
+  // Each byte that follows multiplies a checksum by x^8.
+  for (std::uint32_t power = 1U << 23; second_size != 0; second_size >>= 1) {
+    if ((second_size & 1) != 0) first = multiply(first, power);
+    power = multiply(power, power);
+  }
+  return first ^ second;
+}
 
 std::uint32_t crc32c(std::string_view bytes, std::uint32_t previous) {
   std::uint32_t crc = ~previous;

@@ -121,6 +121,17 @@ void to_proto(const Tensor& tensor, const Shape& shape, TensorProto& message) {
     message.set_tensor_content(tensor.data(), tensor.bytes());
     return;
   }
+  list_elements(tensor, message);
+}
+
+int64_t count_listed(const TensorProto& message) {
+  int64_t count = 0;
+  visit_field(dtype_numbered(message.dtype()),
+              [&](auto field) { count = (message.*field.get)().size() / field.width; });
+  return count;
+}
+
+void list_elements(const Tensor& tensor, TensorProto& message) {
   visit_field(tensor.dtype(), [&](auto field) {
     const auto* parts = tensor.data<typename decltype(field)::Stored>();
     (message.*field.edit)()->Add(parts, parts + tensor.size() * field.width);

@@ -18,4 +18,8 @@ void to_proto(const Tensor& tensor, const Shape& shape, proto::TensorProto& mess
 void to_proto(const Tensor& tensor, proto::TensorProto& message);
 Tensor from_proto(const proto::TensorProto& message);
 
+// The elements alone, in the list for their type. Counting them needs the message's dtype.
+void list_elements(const Tensor& tensor, proto::TensorProto& message);
+int64_t count_listed(const proto::TensorProto& message);
+
 }  // namespace flowstone

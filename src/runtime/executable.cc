@@ -4,6 +4,7 @@
 
 #include "graph/inference.h"
 #include "runtime/executor.h"
+#include "runtime/restore_guard.h"
 
 namespace flowstone {
 namespace {
@@ -30,7 +31,11 @@ ScalarProgram program_of(const Plan& plan, const Instruction& map) {
 
 Executable::Executable(Plan plan, std::vector<std::shared_ptr<Variable>> variables,
                        const Backend& backend, StateStore& store)
-    : plan_(std::move(plan)), variables_(std::move(variables)), backend_(backend), store_(store) {
+    : plan_(std::move(plan)),
+      variables_(std::move(variables)),
+      backend_(backend),
+      store_(store),
+      restored_(restored_variables(plan_)) {
   for (const Instruction& instruction : plan_.instructions) {
     const bool is_map = instruction.kind == Instruction::Kind::kMap;
     maps_.push_back(is_map ? backend.compile(program_of(plan_, instruction)) : nullptr);
@@ -47,7 +52,13 @@ void Executable::run(std::span<Tensor> feeds, std::span<Tensor> results, Caller&
   }
   if (!executor) executor = std::make_unique<Executor>(*this);
   // An executor that throws is dropped, with whatever it held.
-  executor->run(feeds, results, caller);
+  if (restored_.empty()) {
+    executor->run(feeds, results, caller);
+  } else {
+    RestoreGuard guard(plan_, variables_, restored_);
+    executor->run(feeds, results, caller);
+    guard.accept();
+  }
   const std::lock_guard lock(mutex_);
   idle_.push_back(std::move(executor));
 }

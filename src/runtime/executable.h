@@ -35,6 +35,7 @@ class Executable {
   const Backend& backend_;
   StateStore& store_;
   std::vector<std::unique_ptr<CompiledMap>> maps_;  // by instruction
+  std::vector<int> restored_;
 
   std::mutex mutex_;
   std::vector<std::unique_ptr<Executor>> idle_;

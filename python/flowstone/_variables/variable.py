@@ -17,6 +17,7 @@ from flowstone._framework.scopes import init_scope, name_scope
 from flowstone._framework.tensor import Tensor
 from flowstone._framework.tensor_shape import TensorShape, as_shape
 from flowstone._variables.graph_state import state_of
+from flowstone._variables.slices import SaveSliceInfo
 
 __all__ = [
     "Variable",
@@ -91,6 +92,8 @@ class Variable(Operand):
     that returns either. Calling this class gives an instance of the subclass for the wanted kind.
     """
 
+    SaveSliceInfo = SaveSliceInfo
+
     _is_resource = False
 
     # Each kind's _add_nodes sets these.
@@ -137,7 +140,7 @@ class Variable(Operand):
         self._aggregation = aggregation
         self._constraint = constraint
         self._caching_device = caching_device
-        self._save_slice_info = None
+        self._save_slice_info: Any = None
 
         values = [] if callable(initial_value) else [initial_value]
         with name_scope(name, "Variable", values) as scope, init_scope():
@@ -173,6 +176,9 @@ class Variable(Operand):
     def _write_op(self, op_type: str, *inputs: TensorLike, **attrs: Any) -> Operation:
         """`_write` for when the new value is not wanted."""
         return self._write(op_type, *inputs, **attrs).op
+
+    def _set_save_slice_info(self, save_slice_info: Any) -> None:
+        self._save_slice_info = save_slice_info
 
     def _check_conversion(self, dtype: DType | None) -> None:
         if dtype is not None and not dtype.is_compatible_with(self.dtype):
