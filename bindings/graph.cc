@@ -8,6 +8,7 @@
 
 #include "autodiff/gradients.h"
 #include "common.h"
+#include "graph/graph_def_import.h"
 #include "graph/inference.h"
 #include "graph/loop.h"
 #include "graph/op.h"
@@ -137,6 +138,24 @@ NodeHandle add_node(const GraphHandle& owner, std::string type, std::string name
     }
     return NodeHandle{owner, &owner.graph->add_node(std::move(spec), site.in(owner))};
   });
+}
+
+nb::dict import_nodes(const GraphHandle& owner, const nb::bytes& serialized, const SiteSpec& site,
+                      const nb::dict& input_map, nb::handle required) {
+  ImportOptions options{.site = site.in(owner)};
+  for (const auto [name, value] : input_map) {
+    const bool is_node = nb::cast<int>(value[1]) < 0;
+    options.input_map[to_bytes(name)] =
+        is_node ? Output{&owner.node(nb::cast<int>(value[0])), 0} : owner.output(value);
+  }
+  for (const nb::handle name : required) options.required.push_back(to_bytes(name));
+  const std::string_view bytes(serialized.c_str(), serialized.size());
+  nb::dict ids;
+  for (const auto& [name, node] :
+       building([&] { return import_graph_def(*owner.graph, bytes, options); })) {
+    ids[to_str(name)] = node->id;
+  }
+  return ids;
 }
 
 Output output_of(const NodeHandle& self, int index) {
@@ -297,6 +316,7 @@ void bind_graph(nb::module_& module) {
              return self.graph->unique_name(name, mark_as_used);
            })
       .def("add_node", add_node)
+      .def("import_graph_def", import_nodes)
       .def(
           "add_branch",
           [](Self self, std::string name, const ContextHandle* outer, nb::handle predicate,

@@ -5,12 +5,31 @@
 #include <nanobind/stl/vector.h>
 
 #include "common.h"
+#include "graph/function.h"
 #include "graph/op.h"
 
 namespace flowstone::python {
 namespace {
 
 using Kind = Attr::Kind;
+
+struct FunctionHandle {
+  std::shared_ptr<const Function> function;
+};
+
+void make_function(FunctionHandle* self, std::string name, const GraphHandle& body,
+                   nb::handle arguments, nb::handle results, nb::handle targets) {
+  Function function{std::move(name), body.graph};
+  for (const nb::handle argument : arguments) {
+    function.arguments.push_back(body.output(argument));
+    if (function.arguments.back().node->type() != "Placeholder") {
+      throw nb::value_error("a function's arguments must be placeholders");
+    }
+  }
+  for (const nb::handle result : results) function.results.push_back(body.output(result));
+  for (const nb::handle id : targets) function.targets.push_back(&body.node(nb::cast<int>(id)));
+  new (self) FunctionHandle{std::make_shared<const Function>(std::move(function))};
+}
 
 bool is_sequence(nb::handle value) {
   return nb::isinstance<nb::list>(value) || nb::isinstance<nb::tuple>(value);
@@ -36,6 +55,8 @@ Attr to_item(Kind kind, nb::handle value) {
       return dtype_numbered(to_integer(value));
     case Kind::kShape:
       return to_shape(value);
+    case Kind::kFunction:
+      return nb::cast<const FunctionHandle&>(value).function;
     default:
       return tensor_from_array(value);
   }
@@ -55,6 +76,8 @@ nb::object from_item(const Attr& attr, int i) {
       return nb::int_(static_cast<int>(attr.as_dtype(i)));
     case Kind::kShape:
       return from_shape(attr.as_shape(i));
+    case Kind::kFunction:
+      return nb::cast(FunctionHandle{attr.as_function(i)});
     default:
       return to_array(attr.as_tensor(i));
   }
@@ -113,6 +136,10 @@ nb::object from_attr(const Attr& attr) {
 void bind_ops(nb::module_& module) {
   using Argument = Signature::Argument;
   using AttrSpec = Signature::AttrSpec;
+  using namespace nb::literals;
+  nb::class_<FunctionHandle>(module, "Function")
+      .def("__init__", make_function, "name"_a, "graph"_a, "arguments"_a, "results"_a, "targets"_a)
+      .def_prop_ro("name", [](const FunctionHandle& self) { return self.function->name; });
   nb::class_<Argument>(module, "Argument")
       .def_ro("name", &Argument::name)
       .def_prop_ro("dtype",

@@ -86,7 +86,9 @@ Output BackwardLoop::recall(Output value, const Site& user) {
     return Builder(graph_, site_in(user, user.context)).constant(node.attr("value").as_tensor());
   }
   const bool renames_handle = value.dtype() == DType::kResource && node.type() == "Identity";
-  if (is_loop_invariant(node) || brings_into_branch(node) || renames_handle) return node.inputs[0];
+  const bool opens_branch =
+      role_of(node) == Role::kSwitch && role_of(*node.inputs[1].node) != Role::kLoopCond;
+  if (is_loop_invariant(node) || opens_branch || renames_handle) return node.inputs[0];
   const auto found = saved_.find(value.key());
   if (found != saved_.end()) return found->second;
   const Output popped = save(value);

@@ -52,6 +52,19 @@ Node* capture_control(Graph& graph, Node* control, const Site& site) {
   return inside.op("Identity", {token}).node;
 }
 
+// An imported branch has no pivot until it needs one.
+Node* pivot_of(Graph& graph, const Site& site) {
+  FlowContext& context = *site.context;
+  if (context.pivot != nullptr) return context.pivot;
+  require(!context.is_loop(), "nodes cannot be added to the imported loop '{}'", context.name);
+  Builder outside(graph, moved_to(site, context.outer));
+  const Term predicate = outside.term(context.predicate);
+  const Term side = outside.outputs("Switch", {predicate, predicate})[context.taken_if ? 1 : 0];
+  context.pivot = outside.op("Identity", {side}).node;
+  context.pivot->context = &context;
+  return context.pivot;
+}
+
 }  // namespace
 
 bool is_within(const FlowContext* inner, const FlowContext* outer) {
@@ -108,7 +121,7 @@ Site enter_context(Graph& graph, const std::string& name, std::vector<Output>& i
   if (std::none_of(inputs.begin(), inputs.end(),
                    [&](Output input) { return is_tied(input.node); }) &&
       std::none_of(inside.control_inputs.begin(), inside.control_inputs.end(), is_tied)) {
-    inside.control_inputs.push_back(site.context->pivot);
+    inside.control_inputs.push_back(pivot_of(graph, inside));
   }
   return inside;
 }

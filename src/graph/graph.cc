@@ -5,6 +5,7 @@
 
 #include "graph/inference.h"
 #include "graph/op.h"
+#include "graph/opaque.h"
 #include "graph/typing.h"
 
 namespace flowstone {
@@ -67,6 +68,7 @@ Node& Graph::add_border_node(NodeSpec spec, const Site& site) {
             .device = site.device,
             .context = site.context,
             .origin = site.origin};
+  if (made.op == nullptr) made.op = find_opaque_op(spec.type);
   if (made.op == nullptr) fail(Code::kNotFound, "flowstone has no op named '{}'", spec.type);
   require(find(made.name) == nullptr, "the graph already has a node named '{}'", made.name);
   try {
@@ -88,7 +90,7 @@ Node& Graph::add_border_node(NodeSpec spec, const Site& site) {
 FlowContext& Graph::add_context(FlowContext context) {
   FlowContext& added = contexts_.emplace_back(std::move(context));
   // A branch's pivot has a value only in that branch, so it needs no Switch to be used there.
-  if (!added.is_loop()) added.pivot->context = &added;
+  if (!added.is_loop() && added.pivot != nullptr) added.pivot->context = &added;
   return added;
 }
 

@@ -25,6 +25,16 @@ void enter_shape(ShapeContext& c) {
   if (c.attr("is_constant").as_bool()) c.set_output(0, c.input(0));
 }
 
+// The truth of an If's or a While's condition.
+void to_bool(KernelContext& k) {
+  const Tensor& x = k.input(0);
+  bool truth = x.size() > 0;
+  if (x.rank() == 0) {
+    truth = x.dtype() == DType::kString ? !x.data<std::string>()->empty() : x.double_at(0) != 0;
+  }
+  k.set_output(0, Tensor::scalar(truth));
+}
+
 const OpDef kOps[] = {
     {.signature = "Switch(data: T, pred: bool) -> (output_false: T, output_true: T); T: type",
      .shape = switch_shape},
@@ -50,6 +60,10 @@ const OpDef kOps[] = {
     {.signature = "LoopCond(input: bool) -> (output: bool)",
      .shape = [](ShapeContext& c) { c.set_output(0, c.with_rank(0, 0)); },
      .gradient = no_gradient},
+    {.signature = "ToBool(input: T) -> (output: bool); T: {real, bool, string}",
+     .shape = scalar_outputs,
+     .gradient = no_gradient,
+     .kernel = to_bool},
     {.signature = "ControlTrigger() -> ()"},
 };
 const OpRegistration kRegistration(kOps);

@@ -20,6 +20,10 @@ const OpDef kOps[] = {
                   "= ''; shared_name: string = ''",
      .shape = [](ShapeContext& c) { c.set_output(0, c.attr("shape").as_shape()); },
      .effect = Effect::kStateful},
+    {.signature = "Variable() -> (ref: Ref(dtype)); shape: shape; dtype: type; container: string "
+                  "= ''; shared_name: string = ''",
+     .shape = [](ShapeContext& c) { c.set_output(0, c.attr("shape").as_shape()); },
+     .effect = Effect::kStateful},
     {.signature = "VarHandleOp() -> (resource: resource); container: string = ''; shared_name: "
                   "string = ''; dtype: type; shape: shape",
      .shape =

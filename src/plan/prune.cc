@@ -1,6 +1,7 @@
 // Finds the nodes that a request needs.
 
 #include "graph/op.h"
+#include "graph/opaque.h"
 #include "plan/subgraph.h"
 
 namespace flowstone {
@@ -86,6 +87,11 @@ Subgraph prune(const Request& request) {
   Pruner pruner(subgraph);
   for (const Output fetch : request.fetches) pruner.require_output(fetch);
   pruner.run();
+  std::vector<const Node*> opaque;
+  for (const Unit& unit : subgraph.units) {
+    if (is_opaque(*unit.node)) opaque.push_back(unit.node);
+  }
+  if (!opaque.empty()) refuse_opaque_nodes(opaque);
   return subgraph;
 }
 
