@@ -77,6 +77,7 @@ __getattr__, __dir__ = _lazy_namespace(
         # Files and messages.
         "flowstone._messages",
         "flowstone._tensor_proto",
+        "flowstone._importer",
     ],
     submodules=[
         "bitwise",
@@ -87,6 +88,7 @@ __getattr__, __dir__ = _lazy_namespace(
         "debugging",
         "dtypes",
         "errors",
+        "graph_util",
         "nest",
         "random",
         "sets",

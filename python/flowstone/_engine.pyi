@@ -90,6 +90,10 @@ class Graph:
     def node(self, id: int) -> Node: ...
     def find(self, name: str) -> Node | None: ...
     def unique_name(self, name: str, mark_as_used: bool) -> str: ...
+    def import_graph_def(
+        self, serialized: bytes, site: Site, input_map: dict[str, Endpoint], required: Sequence[str]
+    ) -> dict[str, int]:
+        """Returns the ids of the new nodes, by their names in the file."""
     def add_node(
         self, type: str, name: str, inputs: Sequence[Endpoint], attrs: dict[str, Any], site: Site
     ) -> Node:
@@ -178,6 +182,20 @@ def simd_targets() -> list[str]:
 
 def use_simd_target(name: str | None) -> None:
     """Restricts the kernels of sessions made from now on to one of those; None lifts that."""
+
+class Function:
+    """The value of a `func` attr: a graph whose arguments are placeholders."""
+
+    def __init__(
+        self,
+        name: str,
+        graph: Graph,
+        arguments: Sequence[Endpoint],
+        results: Sequence[Endpoint],
+        targets: Sequence[int],
+    ) -> None: ...
+    @property
+    def name(self) -> str: ...
 
 def serialize_graph_def(graph: Graph, add_shapes: bool) -> bytes: ...
 def serialize_node_def(node: Node) -> bytes: ...

@@ -95,6 +95,7 @@ class Reader {
     Drafts drafts;
     Scope scope{drafts};
     read_nodes(file_.node(), scope);
+    lower_calls(file_.node(), scope);
     return drafts;
   }
 
@@ -234,7 +235,6 @@ class Reader {
 
   void read_nodes(const NodeDefs& nodes, Scope& scope) {
     const int first = static_cast<int>(scope.drafts.size());
-    bool has_switches = false;
     for (const proto::NodeDef& node : nodes) {
       require(!node.name().empty() && node.name().find_first_of(":^") == std::string::npos,
               "'{}' is not a valid name for a node", node.name());
@@ -247,7 +247,6 @@ class Reader {
                   .is_in_file = scope.function == nullptr};
       read_attrs(node, scope.bindings, draft);
       upgrade_attrs(draft, producer_);
-      has_switches |= draft.type.ends_with("Switch");
       scope.drafts.push_back(std::move(draft));
     }
     for (int i = 0; i < nodes.size(); ++i) {
@@ -258,9 +257,16 @@ class Reader {
         link.index < 0 ? draft.controls.push_back(link.draft) : draft.inputs.push_back(link);
       }
     }
-    for (int i = 0; i < nodes.size(); ++i) {
-      const std::vector<Callee> callees = callees_of(nodes[i], scope, first + i);
-      if (!callees.empty()) lower_call(scope.drafts, first + i, callees, has_switches);
+  }
+
+  void lower_calls(const NodeDefs& nodes, const Scope& scope) {
+    const bool has_switches =
+        std::any_of(nodes.begin(), nodes.end(),
+                    [](const proto::NodeDef& node) { return node.op().ends_with("Switch"); });
+    for (const proto::NodeDef& node : nodes) {
+      const int id = scope.ids.at(node.name());
+      const std::vector<Callee> callees = callees_of(node, scope, id);
+      if (!callees.empty()) lower_call(scope.drafts, id, callees, has_switches);
     }
   }
 
@@ -366,6 +372,7 @@ class Reader {
       const Link value = find_link(found->second, scope, function.signature().name());
       inlined.results.push_back({add(result, "Identity", {value}), 0});
     }
+    lower_calls(function.node_def(), scope);
     return inlined;
   }
 

@@ -36,6 +36,12 @@ def _bool(value: Any) -> bool:
     return bool(value)
 
 
+def _function(value: Any) -> _engine.Function:
+    if not isinstance(value, _engine.Function):
+        raise TypeError("it is not a graph function")
+    return value
+
+
 _ATTR_CONVERSIONS: dict[str, Callable[[Any], Any]] = {
     "int": _number(int),
     "float": _number(float),
@@ -44,6 +50,7 @@ _ATTR_CONVERSIONS: dict[str, Callable[[Any], Any]] = {
     "type": lambda value: as_dtype(value)._base_enum,
     "shape": lambda value: as_shape(value)._sizes,
     "tensor": np.asarray,
+    "func": _function,
 }
 
 

@@ -91,9 +91,9 @@ class Operation:
             items = [as_dtype(item) for item in items]
         elif kind == "shape":
             items = [TensorShape(item).as_proto() for item in items]
-        elif kind == "tensor":
+        elif kind in ("tensor", "func"):
             attr = self.node_def.attr[name]
-            items = list(attr.list.tensor) if is_list else [attr.tensor]
+            items = list(getattr(attr.list, kind)) if is_list else [getattr(attr, kind)]
         return items if is_list else items[0]
 
     def colocation_groups(self) -> list[bytes]:

@@ -10,6 +10,7 @@ __getattr__, __dir__ = _lazy_namespace(
         "flowstone.train._optimizer",
         "flowstone.train._global_step",
         "flowstone.train._decay",
+        "flowstone.train._write_graph",
         "flowstone.train._moving_average",
         "flowstone.train._checkpoint_files",
         "flowstone.train._saver",

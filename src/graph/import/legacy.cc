@@ -17,6 +17,7 @@ constexpr Pair kHarmlessAttrs[] = {
     {"Tk", "int32"},
     {"Truncate", "false"},
     {"Tsegmentids", "int32"},
+    {"Tshape", "int32"},
     {"allowed_devices", ""},
     {"bad_indices_policy", "''"},
     {"bad_indices_policy", "'DEFAULT'"},
