@@ -6,6 +6,9 @@ namespace flowstone {
 namespace {
 
 Gradient zeros_on_side(GradientContext& g, int side, const Gradient& like) {
+  if (g.input(0).dtype() == DType::kVariant) {
+    return {zeros_like(g.outputs("Switch", {g.input(0), g.input(1)})[side]), {}, {}};
+  }
   const DType shape_dtype = like.dense_shape ? like.dense_shape.dtype() : DType::kInt32;
   const Term shape = g.outputs("Switch", {shape_of(g.input(0), shape_dtype), g.input(1)})[side];
   const DType dtype = like.values.dtype();

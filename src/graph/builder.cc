@@ -59,7 +59,8 @@ Term reshape(Term x, Term shape) { return x.builder->op("Reshape", {x, shape}); 
 Term zeros_like(Term x) {
   Builder& builder = *x.builder;
   const DType dtype = x.dtype() == DType::kResource ? x.info().held_dtype : x.dtype();
-  if (dtype == x.dtype() && !x.shape().is_known()) return builder.op("ZerosLike", {x});
+  const bool is_plain_fill = x.shape().is_known() && dtype != DType::kVariant;
+  if (dtype == x.dtype() && !is_plain_fill) return builder.op("ZerosLike", {x});
   const Term shape = shape_of(x);
   return builder.op("Fill", {shape, builder.constant(Tensor::zeros(dtype, {}))});
 }

@@ -31,6 +31,12 @@ void assign_shape(ShapeContext& c) {
   }
 }
 
+void assign_resource_shape(ShapeContext& c) {
+  require_held_dtype(c, c.dtype(1));
+  // Imported from TensorFlow 2's validate_shape.
+  if (find_attr(c.node().attrs, "_validate_shape") != nullptr) merge(c.input(0), c.input(1));
+}
+
 void assign(KernelContext& k) { k.assign(0, k.input(1)); }
 
 void assign_add(KernelContext& k) {
@@ -160,7 +166,7 @@ const OpDef kOps[] = {
      .effect = Effect::kOverwrite,
      .allows_uninitialized = true},
     {.signature = "AssignVariableOp(resource: Var, value: dtype) -> (); dtype: type",
-     .shape = [](ShapeContext& c) { require_held_dtype(c, c.dtype(1)); },
+     .shape = assign_resource_shape,
      .kernel = assign,
      .effect = Effect::kOverwrite,
      .allows_uninitialized = true},

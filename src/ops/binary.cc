@@ -1,6 +1,7 @@
 // Arithmetic on two operands that broadcast, and sums of many.
 
 #include "ops/math_support.h"
+#include "ops/tensor_list.h"
 
 namespace flowstone::math {
 namespace {
@@ -260,7 +261,8 @@ const OpDef kOps[] = {
     {.signature = "AddN(inputs: N * T) -> (sum: T); N: int; T: {number, variant}",
      .shape = add_n_shape,
      .gradient = add_n_gradient,
-     .map = add_n_map},
+     .map = add_n_map,
+     .kernel = add_lists},
     {.signature = "AccumulateNV2(inputs: N * T) -> (sum: T); N: int; T: number; shape: shape",
      .shape = accumulate_shape,
      .gradient = add_n_gradient,

@@ -1,5 +1,6 @@
 // Ops that make a tensor from one or two values.
 
+#include "ops/tensor_list.h"
 #include "ops/views.h"
 
 namespace flowstone {
@@ -66,7 +67,11 @@ const OpDef kOps[] = {
     {.signature = "ZerosLike(x: T) -> (y: T); T: type",
      .shape = shape_of_input,
      .gradient = no_gradient,
-     .kernel = [](KernelContext& k) { allocate_zeros(k, k.output_shape()); }},
+     .kernel =
+         [](KernelContext& k) {
+           if (k.output_dtype() == DType::kVariant) return zeros_like_list(k);
+           allocate_zeros(k, k.output_shape());
+         }},
     {.signature = "OnesLike(x: T) -> (y: T); T: {number, bool}",
      .shape = shape_of_input,
      .gradient = no_gradient,

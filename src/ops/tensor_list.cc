@@ -1,5 +1,7 @@
 // TensorFlow 2's lists of tensors. A list is a value: an op that changes one gives a new list.
 
+#include "ops/tensor_list.h"
+
 #include <algorithm>
 #include <mutex>
 
@@ -90,8 +92,8 @@ int64_t scalar_in(KernelContext& k, int i) {
   return k.input(i).int_at(0);
 }
 
-List list_in(KernelContext& k) {
-  const Tensor& handle = k.input(0);
+List list_in(KernelContext& k, int i = 0) {
+  const Tensor& handle = k.input(i);
   const auto* list =
       handle.size() == 1 ? dynamic_cast<const List*>(handle.data<Handle>()->get()) : nullptr;
   require(list != nullptr, "the input is not a list");
@@ -214,10 +216,50 @@ void item_shape(ShapeContext& c) {
 
 void stacked_shape(ShapeContext& c) { c.set_output(0, Shape{kUnknown} + declared_element(c)); }
 
+// The gradient of a list is a list of the same length, in which unset elements are zeros.
+
+Term read_like(GradientContext& g, std::string_view type, std::vector<Term> inputs, Term shape) {
+  inputs.push_back(shape);
+  return g.op(type, inputs, g.attrs({"element_dtype"}));
+}
+
+Term with_input_length(GradientContext& g, Term list) {
+  return g.op("TensorListResize", {list, g.op("TensorListLength", {g.input(0)})});
+}
+
+void from_tensor_gradient(GradientContext& g) {
+  const Term row = g.op("Slice", {shape_of(g.input(0)), g.ints({1}), g.ints({-1})});
+  g.set(0, read_like(g, "TensorListStack", {g.grad()}, row));
+}
+
+void stack_gradient(GradientContext& g) {
+  g.set(0, g.op("TensorListFromTensor", {g.grad(), g.integer(kUnknown)}));
+}
+
+void get_item_gradient(GradientContext& g) {
+  g.set(0, g.op("TensorListSetItem", {zeros_like(g.input(0)), g.input(1), g.grad()}));
+}
+
+void set_item_gradient(GradientContext& g) {
+  const Term item = g.input(2);
+  g.set(2, read_like(g, "TensorListGetItem", {g.grad(), g.input(1)}, shape_of(item)));
+  if (!g.needs(0)) return;
+  const Term rest = g.op("TensorListSetItem", {g.grad(), g.input(1), zeros_like(item)});
+  g.set(0, g.attr("resize_if_index_out_of_bounds").as_bool() ? with_input_length(g, rest) : rest);
+}
+
+void push_back_gradient(GradientContext& g) {
+  const Term rest = read_like(g, "TensorListPopBack", {g.grad()}, shape_of(g.input(1)));
+  g.set(0, rest);
+  g.set(1, g.term({rest.node, 1}));
+}
+
 // Stateful, so that no plan keeps a list, and with it a log of later writes, as a constant.
-constexpr OpDef maker(std::string_view signature, void (*kernel)(KernelContext&)) {
+constexpr OpDef maker(std::string_view signature, void (*kernel)(KernelContext&),
+                      void (*gradient)(GradientContext&) = nullptr) {
   return {.signature = signature,
           .shape = scalar_outputs,
+          .gradient = gradient,
           .kernel = kernel,
           .effect = Effect::kStateful};
 }
@@ -233,11 +275,13 @@ const OpDef kOps[] = {
     maker("TensorListReserve(element_shape: shape_type, num_elements: int32) -> (handle: variant); "
           "element_dtype: type; shape_type: index",
           [](KernelContext& k) { give(k, new_list(k, 0, scalar_in(k, 1))); }),
-    maker("TensorListFromTensor(tensor: element_dtype, element_shape: shape_type) -> "
-          "(output_handle: variant); element_dtype: type; shape_type: index",
-          [](KernelContext& k) {
-            scatter(k, new_list(k, 1, 0), k.input(0), first_indices(k.input(0).dim(0)));
-          }),
+    maker(
+        "TensorListFromTensor(tensor: element_dtype, element_shape: shape_type) -> "
+        "(output_handle: variant); element_dtype: type; shape_type: index",
+        [](KernelContext& k) {
+          scatter(k, new_list(k, 1, 0), k.input(0), first_indices(k.input(0).dim(0)));
+        },
+        from_tensor_gradient),
     maker(
         "TensorListScatter(tensor: element_dtype, indices: int32, element_shape: shape_type) -> "
         "(output_handle: variant); element_dtype: type; shape_type: index",
@@ -257,14 +301,17 @@ const OpDef kOps[] = {
                   "(output_handle: variant); element_dtype: type; resize_if_index_out_of_bounds: "
                   "bool = false",
      .shape = scalar_outputs,
+     .gradient = set_item_gradient,
      .kernel = set_item},
     {.signature = "TensorListPushBack(input_handle: variant, tensor: element_dtype) -> "
                   "(output_handle: variant); element_dtype: type",
      .shape = scalar_outputs,
+     .gradient = push_back_gradient,
      .kernel = push_back},
     {.signature =
          "TensorListResize(input_handle: variant, size: int32) -> (output_handle: variant)",
      .shape = scalar_outputs,
+     .gradient = [](GradientContext& g) { g.set(0, with_input_length(g, g.grad())); },
      .kernel =
          [](KernelContext& k) {
            List list = list_in(k);
@@ -274,10 +321,15 @@ const OpDef kOps[] = {
     {.signature = "TensorListPopBack(input_handle: variant, element_shape: int32) -> "
                   "(output_handle: variant, tensor: element_dtype); element_dtype: type",
      .shape = item_shape,
+     .gradient =
+         [](GradientContext& g) {
+           g.set(0, g.op("TensorListPushBack", {g.grad(0), g.grad(1)}));
+         },
      .kernel = pop_back},
     {.signature = "TensorListGetItem(input_handle: variant, index: int32, element_shape: int32) -> "
                   "(item: element_dtype); element_dtype: type",
      .shape = item_shape,
+     .gradient = get_item_gradient,
      .kernel =
          [](KernelContext& k) {
            k.set_output(0, element_at(list_in(k), scalar_in(k, 1), k.input(2)));
@@ -285,6 +337,7 @@ const OpDef kOps[] = {
     {.signature = "TensorListStack(input_handle: variant, element_shape: int32) -> (tensor: "
                   "element_dtype); element_dtype: type; num_elements: int = -1",
      .shape = stacked_shape,
+     .gradient = stack_gradient,
      .kernel = stack_all},
     {.signature = "TensorListGather(input_handle: variant, indices: int32, element_shape: int32) "
                   "-> (values: element_dtype); element_dtype: type",
@@ -305,4 +358,29 @@ const OpDef kOps[] = {
 const OpRegistration kRegistration(kOps);
 
 }  // namespace
+
+void zeros_like_list(KernelContext& k) {
+  List list = list_in(k);
+  list.log = std::make_shared<Log>();
+  list.time = 0;
+  give(k, list);
+}
+
+void add_lists(KernelContext& k) {
+  List sum = list_in(k);
+  for (int input = 1; input < k.num_inputs(); ++input) {
+    const List term = list_in(k, input);
+    require(term.size == sum.size && term.dtype == sum.dtype && is_floating(sum.dtype),
+            "only lists of one length and one floating dtype can be added");
+    for (int64_t i = 0; i < sum.size; ++i) {
+      const Tensor b = term.at(i);
+      if (!b) continue;
+      const Tensor a = sum.at(i);
+      require(!a || a.shape() == b.shape(), "the lists differ in the shape of element {}", i);
+      sum.set(i, a ? k.map([](Expr x, Expr y) { return x + y; }, a, b) : b);
+    }
+  }
+  give(k, sum);
+}
+
 }  // namespace flowstone

@@ -113,7 +113,7 @@ def test_unknown_ops_matter_only_to_runs_that_need_them(graph):
     )
     tf.import_graph_def(original, name="")
     assert run("d:0", {"a:1": False})
-    with pytest.raises(tf.errors.NotFoundError, match="(?s)Bar.*Foo.*Neg.*'new'"):
+    with pytest.raises(tf.errors.NotFoundError, match=r"(?s)Bar.*Foo.*Neg.*'new'"):
         run("c:0", {"x:0": 1})
     assert list(graph.as_graph_def().node)[1:] == list(original.node)[1:]
 

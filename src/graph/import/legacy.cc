@@ -163,6 +163,11 @@ void upgrade_attrs(Draft& draft, int producer) {
   if (is_ambiguous && shape != nullptr && *shape == Attr(Shape())) {
     draft.set_attr("shape", Shape::unknown());
   }
+  const Attr* validates = find_attr(draft.attrs, "validate_shape");
+  if (draft.type == "AssignVariableOp" && validates != nullptr && *validates == Attr(true)) {
+    draft.remove_attr("validate_shape");
+    draft.set_attr("_validate_shape", true);
+  }
   rename(draft);
   const Op* op = find_op(draft.type);
   if (op == nullptr) return;

@@ -79,7 +79,21 @@ def tf2_case(x):
     return tf.switch_case(index, [lambda: x, lambda: x * x, lambda: tf.exp(x)])
 
 
-@graph(2, gradient=False)
+@graph(2)
+def tf2_growing_array(x):
+    @tf.function
+    def collect(x):
+        array = tf.TensorArray(tf.float32, 0, dynamic_size=True, element_shape=[])
+        for i in tf.range(3):
+            array = array.write(i, x[i] * x[0])
+            if x[i] > 0:
+                array = array.write(i, tf.sin(array.read(i)))
+        return array.stack()
+
+    return collect(x)
+
+
+@graph(2)
 def tf2_scan(x):
     return tf.function(lambda x: tf.scan(lambda a, b: tf.tanh(a) * b + b, x))(x)
 
