@@ -4,6 +4,7 @@
 # make lint     run clang-format, clang-tidy, ruff and mypy; `make format` fixes what it can
 # make wheel    leave a self-contained wheel in dist/
 # make bench    compare with the peers that `make peers` installs, or that TF1 and TF2 name
+# make compat   check that those peers restore, train and serve what flowstone writes
 
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
@@ -27,7 +28,7 @@ missing=$$(for package in $(1); do \
   $$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qqy --no-install-recommends $$missing; }
 endef
 
-.PHONY: build packages dataset linters demo test lint format wheel bench peers clean
+.PHONY: build packages dataset linters demo test lint format wheel bench compat peers clean
 .NOTPARALLEL:
 
 build: build/build.ninja
@@ -87,6 +88,9 @@ wheel: .venv/installed
 bench: build
 	$(BIN)/python bench/run.py $(if $(TF1),--peer "tf1=$(TF1)") $(if $(TF2),--peer "tf2=$(TF2)") \
 	  $(WORKLOADS)
+
+compat: build
+	$(BIN)/python tests/compat/run.py $(TF1) $(TF2)
 
 # TensorFlow 1.14 needs Python 3.7, which comes from conda-forge.
 peers: packages

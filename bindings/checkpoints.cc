@@ -3,6 +3,7 @@
 #include "common.h"
 #include "formats/checkpoint.h"
 #include "formats/checkpoint_state.h"
+#include "formats/file.h"
 
 namespace flowstone::python {
 namespace {
@@ -52,6 +53,9 @@ void bind_checkpoints(nb::module_& module) {
     return tables;
   });
   module.def("remove_checkpoint", [](nb::handle prefix) { remove_checkpoint(to_bytes(prefix)); });
+  module.def("write_atomically", [](nb::handle path, const nb::bytes& content) {
+    write_atomically(to_bytes(path), {content.c_str(), content.size()});
+  });
   module.def("read_checkpoint_state", read_state);
   module.def("write_checkpoint_state", write_state);
   module.def("latest_checkpoint", [](nb::handle directory, nb::handle name) -> nb::object {

@@ -262,6 +262,14 @@ void bind_sites(nb::module_& module) {
       .def_prop_ro("name", [](Self self) { return self.context->name; })
       .def_prop_ro("is_loop", [](Self self) { return self.context->is_loop(); })
       .def_prop_ro("outer", [](Self self) { return from_context(self.owner, self.context->outer); })
+      .def_prop_ro("predicate", [](Self self) { return from_output(self.context->predicate); })
+      .def_prop_ro("taken_if", [](Self self) { return self.context->taken_if; })
+      .def_prop_ro("pivot",
+                   [](Self self) {
+                     const Node* pivot = self.context->pivot;
+                     return pivot == nullptr ? nb::none() : nb::cast(pivot->id);
+                   })
+      .def_prop_ro("is_gradient", [](Self self) { return self.context->forward != nullptr; })
       .def(
           "__eq__", [](Self self, Self other) { return self.context == other.context; },
           nb::is_operator())

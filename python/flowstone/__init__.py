@@ -85,6 +85,8 @@ __getattr__, __dir__ = _lazy_namespace(
         "linalg",
         "math",
         "compat",
+        "core",
+        "saved_model",
         "debugging",
         "dtypes",
         "errors",

@@ -17,6 +17,7 @@ __all__ = [  # noqa: F822
     "GraphOptions",
     "HistogramProto",
     "LogMessage",
+    "MetaGraphDef",
     "NameAttrList",
     "NodeDef",
     "OptimizerOptions",
@@ -25,6 +26,7 @@ __all__ = [  # noqa: F822
     "SessionLog",
     "Summary",
     "SummaryMetadata",
+    "TensorInfo",
 ]
 
 

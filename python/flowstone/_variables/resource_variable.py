@@ -41,6 +41,13 @@ class ResourceVariable(Variable):
                 with colocate_with(None, ignore_existing=True), device(self._caching_device):
                     self._cached_value = raw.Identity(self._snapshot)
 
+    def _adopt_snapshot(self, snapshot: Tensor | None) -> None:
+        self._dtype = as_dtype(self.op.get_attr("dtype"))
+        self._shape = TensorShape(self.op.get_attr("shape"))
+        is_read = snapshot is not None and snapshot.op.type == "ReadVariableOp"
+        self._cached_value = None if is_read else snapshot
+        self._snapshot = self._read() if snapshot is None else snapshot
+
     @property
     def handle(self) -> Tensor:
         return self._variable

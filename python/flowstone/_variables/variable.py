@@ -104,6 +104,9 @@ class Variable(Operand):
     def __new__(cls, *args: Any, **kwargs: Any) -> Variable:
         if cls is not Variable:
             return super().__new__(cls)
+        proto = args[6] if len(args) > 6 else kwargs.get("variable_def")
+        if proto is not None:
+            return super().__new__(_kind_of_variable(proto.is_resource))
         use_resource = args[11] if len(args) > 11 else kwargs.get("use_resource")
         return super().__new__(_kind_of_variable(use_resource))
 
@@ -126,7 +129,12 @@ class Variable(Operand):
         shape: Any = None,
     ) -> None:
         if variable_def is not None:
-            raise NotImplementedError("flowstone cannot make a variable from a variable_def.")
+            from flowstone._variables.stored_form import adopt
+
+            if initial_value is not None:
+                raise ValueError("Pass either variable_def or initial_value, not both.")
+            adopt(self, variable_def, import_scope)
+            return
         if initial_value is None:
             raise ValueError("initial_value must be specified.")
         if collections is None:
@@ -157,7 +165,25 @@ class Variable(Operand):
             extra = [GraphKeys.TRAINABLE_VARIABLES] if self._trainable else []
             add_to_collections([*collections, *extra], self)
         if {GraphKeys.GLOBAL_VARIABLES, GraphKeys.LOCAL_VARIABLES} & set(collections):
-            state_of(self.graph).owners[self.op] = self
+            self._own_node()
+
+    def _own_node(self) -> None:
+        state_of(self.graph).owners[self.op] = self
+
+    def to_proto(self, export_scope: str | None = None) -> Any:
+        """A VariableDef, or None if the variable lies outside `export_scope`."""
+        from flowstone._variables.stored_form import to_proto
+
+        return to_proto(self, export_scope)
+
+    @staticmethod
+    def from_proto(variable_def: Any, import_scope: str | None = None) -> Variable:
+        """The variable whose nodes, which the default graph has already, a VariableDef names."""
+        return Variable(variable_def=variable_def, import_scope=import_scope)
+
+    def _adopt_snapshot(self, snapshot: Tensor | None) -> None:
+        """`_add_nodes` for a variable whose nodes exist. Old files may name no snapshot."""
+        self._snapshot = self.read_value() if snapshot is None else snapshot
 
     def _add_nodes(self, scope: str, shape: TensorShape, validate_shape: bool) -> None:
         raise NotImplementedError

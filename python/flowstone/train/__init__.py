@@ -14,6 +14,7 @@ __getattr__, __dir__ = _lazy_namespace(
         "flowstone.train._moving_average",
         "flowstone.train._checkpoint_files",
         "flowstone.train._saver",
+        "flowstone._meta_graph",
         "flowstone.train._checkpoint_reader",
         "flowstone.summary._reader",
         "flowstone.train._example",
