@@ -71,7 +71,8 @@ def import_meta_graph(
     with graph.as_default():
         scope = scope_for(graph, import_scope)
         name = import_scope or (scope and f"{scope}/")
-        tf.import_graph_def(graph_def, input_map=input_map, name=name)
+        known_ops = meta_graph.meta_info_def.stripped_op_list
+        tf.import_graph_def(graph_def, input_map, name=name, producer_op_list=known_ops)
         contexts.import_contexts(graph, meta_graph, scope)
         import_collections(graph, {key: collections[key] for key in wanted}, scope)
         if meta_graph.HasField("saver_def"):

@@ -121,7 +121,9 @@ class SavedModelBuilder:
         """Completes the model, and returns the path of the file that holds its graphs."""
         if not self._model.meta_graphs:
             raise AssertionError("There is nothing to save. Call add_meta_graph_and_variables().")
-        name = constants.SAVED_MODEL_FILENAME_PBTXT if as_text else constants.SAVED_MODEL_FILENAME_PB
+        name = (
+            constants.SAVED_MODEL_FILENAME_PBTXT if as_text else constants.SAVED_MODEL_FILENAME_PB
+        )
         path = os.path.join(self._folder, name)
         with self._emptied_on_failure():
             write_message(path, self._model, as_text)

@@ -6,8 +6,8 @@ from typing import Any
 
 import flowstone as tf
 from flowstone import _messages
-from flowstone._meta_graph.importing import import_meta_graph, scope_for
 from flowstone._meta_graph.files import read_message
+from flowstone._meta_graph.importing import import_meta_graph, scope_for
 from flowstone._meta_graph.names import with_scope
 from flowstone.saved_model import constants
 
