@@ -15,6 +15,7 @@ BIN := .venv/bin
 CXX_FILES = $(shell find bindings src tests/cpp -name '*.cc' -o -name '*.h')
 BUILD_PACKAGES := cmake g++ libeigen3-dev libfmt-dev libgtest-dev libhwy-dev libprotobuf-dev ninja-build \
                   libsnappy-dev protobuf-compiler python3-dev python3-venv
+BUILD_PACKAGES += libfarmhash-dev libre2-dev zlib1g-dev
 
 # Installs those of the given Debian packages that are missing. Other systems bring their own.
 define install_packages

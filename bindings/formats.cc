@@ -1,6 +1,7 @@
 // Messages cross to Python serialised, because the two sides have separate protobuf runtimes.
 
 #include "common.h"
+#include "formats/buffered_records.h"
 #include "formats/event_writer.h"
 #include "formats/messages.h"
 #include "formats/tensor_proto.h"
@@ -28,6 +29,31 @@ nb::object parse_tensor(const nb::bytes& serialized) {
     require(parse(view(serialized), message), "this is not a TensorProto");
     return to_array(from_proto(message));
   });
+}
+
+void bind_records(nb::module_& module) {
+  nb::class_<RecordReader>(module, "RecordReader")
+      .def(
+          "__init__",
+          [](RecordReader* self, const nb::bytes& path, const nb::bytes& compression) {
+            new (self) RecordReader(view(path), compression_named(view(compression)));
+          },
+          "path"_a, "compression"_a = nb::bytes(""))
+      .def("next", [](RecordReader& self) -> nb::object {
+        const std::optional<std::string> record = self.next();
+        return record ? nb::object(as_bytes(*record)) : nb::none();
+      });
+  using Writer = BufferedRecordWriter;
+  nb::class_<Writer>(module, "RecordWriter")
+      .def("__init__",
+           [](Writer* self, const nb::bytes& path, const nb::bytes& compression, int level,
+              int window_bits, int memory_level, int strategy) {
+             new (self) Writer(view(path), compression_named(view(compression)),
+                               {level, window_bits, memory_level, strategy});
+           })
+      .def("write", [](Writer& self, const nb::bytes& record) { self.write(view(record)); })
+      .def("flush", &Writer::flush)
+      .def("close", &Writer::close);
 }
 
 void bind_event_writer(nb::module_& module) {
@@ -61,13 +87,7 @@ void bind_formats(nb::module_& module) {
   module.def("parse_tensor", parse_tensor);
 
   bind_event_writer(module);
-  nb::class_<RecordReader>(module, "RecordReader")
-      .def("__init__",
-           [](RecordReader* self, const nb::bytes& path) { new (self) RecordReader(view(path)); })
-      .def("next", [](RecordReader& self) -> nb::object {
-        const std::optional<std::string> record = self.next();
-        return record ? nb::object(as_bytes(*record)) : nb::none();
-      });
+  bind_records(module);
 }
 
 }  // namespace flowstone::python

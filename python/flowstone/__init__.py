@@ -78,6 +78,11 @@ __getattr__, __dir__ = _lazy_namespace(
         "flowstone._messages",
         "flowstone._tensor_proto",
         "flowstone._importer",
+        # Text.
+        "flowstone._ops.strings",
+        "flowstone.io._bytes",
+        "flowstone.io._features",
+        "flowstone.io._examples",
     ],
     submodules=[
         "bitwise",
@@ -105,6 +110,9 @@ __getattr__, __dir__ = _lazy_namespace(
         "raw_ops",
         "gfile",
         "io",
+        "lookup",
+        "python_io",
+        "strings",
     ],
     unlisted=_v0.ROOT,
 )

@@ -19,21 +19,36 @@ std::string_view bytes_of(const Word& word) {
 
 std::uint32_t checksum(std::string_view bytes) { return masked_crc(crc32c(bytes)); }
 
+// What a file that does not start with a record is likely to be.
+std::string_view likely_kind(std::string_view start) {
+  if (start.starts_with("\x1F\x8B")) return "unreadable: the file looks compressed with GZIP";
+  if (start.starts_with("\x78\x9C")) return "unreadable: the file looks compressed with ZLIB";
+  return "corrupted, or this is not a record file";
+}
+
 }  // namespace
+
+void append_frame(std::string_view record, std::string& frames) {
+  const std::uint64_t length = record.size();
+  frames += bytes_of(length);
+  frames += bytes_of(checksum(bytes_of(length)));
+  frames += record;
+  frames += bytes_of(checksum(record));
+}
 
 RecordWriter::RecordWriter(std::filesystem::path path, bool overwrite)
     : path_(std::move(path)), file_(open_file(path_, overwrite ? "we" : "wxe")) {}
 
 void RecordWriter::write(std::string_view record) {
-  const std::uint64_t length = record.size();
-  frame_ = bytes_of(length);
-  frame_ += bytes_of(checksum(bytes_of(length)));
-  frame_ += record;
-  frame_ += bytes_of(checksum(record));
+  frame_.clear();
+  append_frame(record, frame_);
+  write_bytes(frame_);
+}
 
+void RecordWriter::write_bytes(std::string_view bytes) {
   const int descriptor = fileno(file_.get());
-  for (std::size_t done = 0; done < frame_.size();) {
-    const ssize_t count = ::write(descriptor, frame_.data() + done, frame_.size() - done);
+  for (std::size_t done = 0; done < bytes.size();) {
+    const ssize_t count = ::write(descriptor, bytes.data() + done, bytes.size() - done);
     if (count >= 0) {
       done += count;
     } else if (const int error_number = errno; error_number != EINTR) {
@@ -51,24 +66,32 @@ bool RecordWriter::is_deleted() const {
   return fstat(fileno(file_.get()), &status) == 0 && status.st_nlink == 0;
 }
 
-RecordReader::RecordReader(std::filesystem::path path)
-    : path_(std::move(path)), file_(open_file(path_, "re")) {}
+RecordReader::RecordReader(std::filesystem::path path, Compression compression)
+    : stream_(std::move(path), compression) {}
 
 std::optional<std::string> RecordReader::next() {
+  if (stream_.offset() != offset_) stream_.rewind_to(offset_);
+  std::optional<std::string> record = read_record();
+  offset_ = stream_.offset();
+  return record;
+}
+
+std::optional<std::string> RecordReader::read_record() {
   const auto read_all = [&](void* into, std::size_t count) {
-    if (read(into, count) < count) fail_on_record("cut short");
+    if (stream_.read(into, count) < count) fail_on_record("cut short");
   };
-  const auto verify = [&](std::string_view bytes) {
+  const auto is_intact = [&](std::string_view bytes) {
     std::uint32_t stored = 0;
     read_all(&stored, sizeof stored);
-    if (stored != checksum(bytes)) fail_on_record("corrupted");
+    return stored == checksum(bytes);
   };
 
   std::uint64_t length = 0;
-  const std::size_t count = read(&length, sizeof length);
+  const std::size_t count = stream_.read(&length, sizeof length);
   if (count == 0) return std::nullopt;
   if (count < sizeof length) fail_on_record("cut short");
-  verify(bytes_of(length));
+  if (!is_intact(bytes_of(length)))
+    fail_on_record(offset_ == 0 ? likely_kind(bytes_of(length)) : "corrupted");
 
   // Memory grows with what the file really holds, not with what it claims.
   constexpr std::uint64_t kFirstPiece = 1 << 24;
@@ -78,21 +101,13 @@ std::optional<std::string> RecordReader::next() {
     record.resize(std::min(length, std::max(kFirstPiece, 2 * done)));
     read_all(record.data() + done, record.size() - done);
   }
-  verify(record);
-  offset_ += sizeof length + length + 2 * sizeof(std::uint32_t);
+  if (!is_intact(record)) fail_on_record("corrupted");
   return record;
 }
 
-std::size_t RecordReader::read(void* into, std::size_t count) {
-  std::clearerr(file_.get());
-  const std::size_t done = std::fread(into, 1, count, file_.get());
-  if (std::ferror(file_.get()) != 0) fail_on_file("read", path_, errno);
-  return done;
-}
-
-void RecordReader::fail_on_record(std::string_view problem) {
-  fseeko(file_.get(), static_cast<off_t>(offset_), SEEK_SET);
-  fail(Code::kDataLoss, "the record at byte {} of {} is {}", offset_, path_.native(), problem);
+void RecordReader::fail_on_record(std::string_view problem) const {
+  fail(Code::kDataLoss, "the record at byte {} of {} is {}", offset_, stream_.path().native(),
+       problem);
 }
 
 }  // namespace flowstone

@@ -4,6 +4,11 @@ from flowstone._namespace import lazy_namespace as _lazy_namespace
 
 __getattr__, __dir__ = _lazy_namespace(
     __name__,
-    parts=[],
+    parts=[
+        "flowstone.io._records",
+        "flowstone.io._features",
+        "flowstone.io._examples",
+        "flowstone.io._bytes",
+    ],
     submodules=["gfile"],
 )

@@ -1,0 +1,12 @@
+"""`tf.lookup`."""
+
+from flowstone._namespace import lazy_namespace as _lazy_namespace
+
+__getattr__, __dir__ = _lazy_namespace(
+    __name__,
+    parts=[
+        "flowstone.lookup._initializers",
+        "flowstone.lookup._tables",
+        "flowstone.lookup._vocabularies",
+    ],
+)

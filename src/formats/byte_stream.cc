@@ -1,0 +1,128 @@
+#include "formats/byte_stream.h"
+
+#include <unistd.h>
+#include <zlib.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "core/error.h"
+
+namespace flowstone {
+namespace {
+
+constexpr std::size_t kBufferSize = 1 << 16;
+// Added to the window's bits, this makes zlib accept both its own header and gzip's.
+constexpr int kEitherHeader = 32;
+
+}  // namespace
+
+Compression compression_named(std::string_view name) {
+  if (name == "ZLIB") return Compression::kZlib;
+  if (name == "GZIP") return Compression::kGzip;
+  require(name.empty(), "the compression must be '', 'ZLIB' or 'GZIP', not '{}'", name);
+  return Compression::kNone;
+}
+
+void ByteStream::EndInflation::operator()(z_stream_s* stream) const {
+  inflateEnd(stream);
+  delete stream;
+}
+
+ByteStream::ByteStream(std::filesystem::path path, Compression compression)
+    : path_(std::move(path)), file_(open_file(path_, "re")), buffer_(kBufferSize) {
+  if (compression == Compression::kNone) return;
+  compressed_.resize(kBufferSize);
+  inflater_.reset(new z_stream{});
+  if (inflateInit2(inflater_.get(), MAX_WBITS + kEitherHeader) != Z_OK)
+    fail(Code::kResourceExhausted, "out of memory for inflating {}", path_.native());
+}
+
+std::size_t ByteStream::read(void* into, std::size_t count) {
+  std::size_t done = 0;
+  while (done < count && has_more()) {
+    const std::size_t piece = unread_.copy(static_cast<char*>(into) + done, count - done);
+    unread_.remove_prefix(piece);
+    done += piece;
+  }
+  return done;
+}
+
+bool ByteStream::read_line(std::string& line) {
+  const bool is_first = offset() == 0;
+  line.clear();
+  bool is_complete = false;
+  while (!is_complete && has_more()) {
+    const std::size_t end = unread_.find('\n');
+    is_complete = end != std::string_view::npos;
+    line += unread_.substr(0, end);
+    unread_.remove_prefix(is_complete ? end + 1 : unread_.size());
+  }
+  if (is_first) {
+    require(!line.starts_with("\xFF\xFE") && !line.starts_with("\xFE\xFF"),
+            "{} is UTF-16 text; save it as UTF-8", path_.native());
+    line = std::string(without_byte_order_mark(line));
+  }
+  if (line.ends_with('\r')) line.pop_back();
+  return is_complete || !line.empty();
+}
+
+void ByteStream::rewind_to(std::uint64_t offset) {
+  // Compressed data can only be read from its start.
+  const std::uint64_t start = inflater_ ? 0 : offset;
+  if (lseek(fileno(file_.get()), static_cast<off_t>(start), SEEK_SET) < 0)
+    fail_on_file("seek in", path_, errno);
+  buffered_ = start;
+  unread_ = {};
+  if (!inflater_) return;
+  inflateReset(inflater_.get());
+  inflater_->avail_in = 0;
+  stream_ended_ = false;
+  while (this->offset() < offset && has_more())
+    unread_.remove_prefix(std::min<std::uint64_t>(unread_.size(), offset - this->offset()));
+}
+
+bool ByteStream::has_more() {
+  if (unread_.empty()) {
+    unread_ = {buffer_.data(), inflater_ ? inflate_some() : read_file(buffer_)};
+    buffered_ += unread_.size();
+  }
+  return !unread_.empty();
+}
+
+std::size_t ByteStream::read_file(std::vector<char>& into) {
+  while (true) {
+    const ssize_t count = ::read(fileno(file_.get()), into.data(), into.size());
+    if (count >= 0) return count;
+    if (errno != EINTR) fail_on_file("read", path_, errno);
+  }
+}
+
+std::size_t ByteStream::inflate_some() {
+  z_stream& stream = *inflater_;
+  stream.next_out = reinterpret_cast<Bytef*>(buffer_.data());
+  stream.avail_out = buffer_.size();
+  while (true) {
+    if (stream.avail_in == 0) {
+      stream.next_in = reinterpret_cast<Bytef*>(compressed_.data());
+      stream.avail_in = read_file(compressed_);
+    }
+    if (stream_ended_) {
+      if (stream.avail_in == 0) return 0;
+      // Compressed files may be concatenated.
+      inflateReset(&stream);
+    }
+    // An error comes again on the next call, so the bytes before it can go first.
+    const int status = inflate(&stream, Z_NO_FLUSH);
+    stream_ended_ = status == Z_STREAM_END;
+    if (stream.avail_out < buffer_.size()) return buffer_.size() - stream.avail_out;
+    if (status == Z_OK || stream_ended_) continue;
+    const bool lacks_header = buffered_ == 0 && stream.total_in <= 2;
+    fail(Code::kDataLoss, "{} is {} at byte {} of its inflated contents", path_.native(),
+         status == Z_BUF_ERROR ? "cut short"
+                               : (lacks_header ? "not compressed, or corrupted" : "corrupted"),
+         buffered_);
+  }
+}
+
+}  // namespace flowstone
