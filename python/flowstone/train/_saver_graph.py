@@ -57,7 +57,7 @@ def add_sharded_save(prefix: Tensor, shards: Shards, version: int) -> Tensor:
     count = tf.constant(len(shards), name="num_shards")
     parts, saves = [], []
     for shard, (device, saveables) in enumerate(shards):
-        with tf.device(_cpu_beside(device)):
+        with tf.device(device if version == V1 else _cpu_beside(device)):
             parts.append(raw.ShardedFilename(stem, shard, count))
             saves.append(add_save(parts[-1], saveables, version).op)
     saved: Tensor
