@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from typing import Any
 
@@ -20,19 +21,36 @@ def _read(path: Any) -> Any:
     return read_message(path, _messages.MetaGraphDef, lambda read: read.HasField("graph_def"))
 
 
-def _without_devices(graph_def: Any) -> Any:
-    copy = _messages.GraphDef()
-    copy.CopyFrom(graph_def)
-    for node in (*copy.node, *(n for function in copy.library.function for n in function.node_def)):
+def _clear_devices(graph_def: Any) -> None:
+    functions = graph_def.library.function
+    for node in (*graph_def.node, *(n for function in functions for n in function.node_def)):
         node.device = ""
-    return copy
 
 
 def _check_bound(unbound: Any, input_map: dict[str, Any]) -> None:
-    mapped = {tf.compat.as_str(name).removesuffix(":0") for name in input_map}
     wanted = (name.decode() for name in unbound.bytes_list.value)
-    if missing := [name for name in wanted if name.removesuffix(":0") not in mapped]:
+    if missing := [name for name in wanted if not {name, f"{name}:0"} & input_map.keys()]:
         raise ValueError(f"The graph has unbound inputs, which input_map must give: {missing}")
+
+
+def _add_stand_ins(graph_def: Any, input_map: dict[str, Any]) -> dict[str, Any]:
+    """Gives each unbound input a node for `input_map` to replace. Returns the map for those."""
+    bound, new_names = {}, {}
+    for name, value in input_map.items():
+        if not name.removeprefix("^").startswith(names.UNBOUND_PREFIX):
+            bound[name] = value
+            continue
+        node = graph_def.node.add(name=f"{names.UNBOUND_COLLECTION}/input_{len(new_names)}")
+        if name.startswith("^"):
+            node.op, new_name = "NoOp", f"^{node.name}"
+        else:
+            value = tf.convert_to_tensor(value)
+            node.op, new_name = "Placeholder", node.name
+            node.attr["dtype"].type = value.dtype.base_dtype.as_datatype_enum
+        new_names[name.removesuffix(":0")], bound[new_name] = new_name, value
+    for node in graph_def.node if new_names else ():
+        node.input[:] = [new_names.get(name.removesuffix(":0"), name) for name in node.input]
+    return bound
 
 
 def scope_for(graph: Graph, import_scope: str | None) -> str:
@@ -61,16 +79,22 @@ def import_meta_graph(
     meta_graph = meta_graph_or_file
     if not isinstance(meta_graph, _messages.MetaGraphDef):
         meta_graph = _read(meta_graph)
+    input_map = {tf.compat.as_str(name): value for name, value in (input_map or {}).items()}
     collections = dict(meta_graph.collection_def)
     if unbound_inputs_col_name in collections:
-        _check_bound(collections.pop(unbound_inputs_col_name), input_map or {})
+        _check_bound(collections.pop(unbound_inputs_col_name), input_map)
     wanted = filter(restore_collections_predicate, collections.keys() - set(contexts.KEYS))
-    graph_def = _without_devices(meta_graph.graph_def) if clear_devices else meta_graph.graph_def
+    graph_def = meta_graph.graph_def
+    if clear_devices or input_map:
+        graph_def = copy.deepcopy(graph_def)
+    if clear_devices:
+        _clear_devices(graph_def)
 
     graph = graph or get_default_graph()
     with graph.as_default():
         scope = scope_for(graph, import_scope)
         name = import_scope or (scope and f"{scope}/")
+        input_map = _add_stand_ins(graph_def, input_map)
         known_ops = meta_graph.meta_info_def.stripped_op_list
         tf.import_graph_def(graph_def, input_map, name=name, producer_op_list=known_ops)
         contexts.import_contexts(graph, meta_graph, scope)
