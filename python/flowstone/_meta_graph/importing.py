@@ -35,7 +35,8 @@ def _check_bound(unbound: Any, input_map: dict[str, Any]) -> None:
 
 def _add_stand_ins(graph_def: Any, input_map: dict[str, Any]) -> dict[str, Any]:
     """Gives each unbound input a node for `input_map` to replace. Returns the map for those."""
-    bound, new_names = {}, {}
+    bound: dict[str, Any] = {}
+    new_names: dict[str, str] = {}
     for name, value in input_map.items():
         if not name.removeprefix("^").startswith(names.UNBOUND_PREFIX):
             bound[name] = value
