@@ -61,6 +61,8 @@ class Backpropagation {
     if (is_within(base, forward)) return base;
     if (const auto found = mirrors_.find(forward); found != mirrors_.end()) return found->second;
     if (is_within(forward, base) && paths_.region_of(forward) == nullptr) return forward;
+    require(static_cast<bool>(forward->predicate), "the while loop '{}' has no condition",
+            forward->name);
     Builder outside(graph_, site_for(*forward->predicate.node, forward->outer));
     const Term predicate = outside.op("Identity", {outside.term(forward->predicate)});
     const Term side = outside.outputs("Switch", {predicate, predicate})[forward->taken_if ? 1 : 0];

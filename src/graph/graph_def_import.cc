@@ -71,6 +71,11 @@ std::string origin_of(const FunctionDef& function, const std::string& result) {
   return found->second;
 }
 
+bool has_switches(const NodeDefs& nodes) {
+  return std::any_of(nodes.begin(), nodes.end(),
+                     [](const proto::NodeDef& node) { return node.op().ends_with("Switch"); });
+}
+
 // The nodes of the top level, or of one call, by the names that they use for each other.
 struct Scope {
   Drafts& drafts;
@@ -260,13 +265,11 @@ class Reader {
   }
 
   void lower_calls(const NodeDefs& nodes, const Scope& scope) {
-    const bool has_switches =
-        std::any_of(nodes.begin(), nodes.end(),
-                    [](const proto::NodeDef& node) { return node.op().ends_with("Switch"); });
+    const bool has_branches = has_switches(nodes);
     for (const proto::NodeDef& node : nodes) {
       const int id = scope.ids.at(node.name());
       const std::vector<Callee> callees = callees_of(node, scope, id);
-      if (!callees.empty()) lower_call(scope.drafts, id, callees, has_switches);
+      if (!callees.empty()) lower_call(scope.drafts, id, callees, has_branches);
     }
   }
 
@@ -333,8 +336,11 @@ class Reader {
       const Op* op = find_op(node.op());
       if (op == nullptr || op->effect != Effect::kNone) targets.insert(scope.ids.at(node.name()));
     }
+    const bool has_branches = has_switches(function.node_def());
     const auto note_use = [&](const std::string& input) {
-      targets.erase(find_link(input, scope, scope.prefix).draft);
+      // Waiting for a node in a branch would kill the call whenever that is not taken.
+      const int id = find_link(input, scope, scope.prefix).draft;
+      if (has_branches || find_op(scope.drafts[id].type) == nullptr) targets.erase(id);
     };
     for (const proto::NodeDef& node : function.node_def()) {
       for (const std::string& input : node.input()) note_use(input);

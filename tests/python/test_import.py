@@ -55,7 +55,9 @@ def test_values_and_gradients_equal_tensorflows(name, form):
         graph_def = exported(lambda: tf.import_graph_def(recorded(name), name=""))
     x, y = tf.import_graph_def(graph_def, return_elements=["x:0", "y:0"])
     record = json.loads((FOLDER / f"{name}.json").read_text())
-    fetches = [y, *tf.gradients(y, x)] if len(record["answers"][0]) > 1 else [y]
+    fetches = [y]
+    if len(record["answers"][0]) > 1:
+        fetches.append(tf.convert_to_tensor(tf.gradients(y, x)[0]))
     for value, answer in zip(record["inputs"], record["answers"], strict=True):
         np.testing.assert_allclose(run(fetches, {x: value}), answer, rtol=1e-5, atol=1e-6)
 

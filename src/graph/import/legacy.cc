@@ -11,6 +11,8 @@ using Pair = std::pair<std::string_view, std::string_view>;
 
 constexpr int kLastProducerWithoutUnknownShapes = 21;
 
+constexpr const char* kWideIdsAttr = "_wide_segment_ids";
+
 // Attrs that an op may lack here, with the value that changes no result. "" is any value.
 constexpr Pair kHarmlessAttrs[] = {
     {"Tidx", "int32"},
@@ -97,12 +99,29 @@ void upgrade_packing(Drafts& drafts, int id) {
   draft.type = packs ? "TensorArrayGatherV3" : "TensorArrayScatterV3";
 }
 
+// Clipped first, so that an id out of range stays out of range.
+void narrow_segment_ids(Drafts& drafts, int id) {
+  Draft& draft = drafts[id];
+  draft.remove_attr(kWideIdsAttr);
+  if (draft.inputs.size() < 3) return;
+  const Link ids = drafts.add(id, "ids", "Identity", {draft.inputs[2]}, {}, {{"T", DType::kInt64}});
+  const auto bound = [&](int64_t value) {
+    return drafts.add_constant(id, Tensor::scalar(value), {ids.draft});
+  };
+  const Link clipped =
+      drafts.add(id, "Minimum", "Minimum",
+                 {drafts.add(id, "Maximum", "Maximum", {ids, bound(-1)}), bound(INT32_MAX)});
+  draft.inputs[2] = drafts.add(id, "Cast", "Cast", {clipped}, {}, {{"DstT", DType::kInt32}});
+}
+
 void upgrade_op(Drafts& drafts, int id) {
   Draft& draft = drafts[id];
   if (draft.type == "BatchNormWithGlobalNormalization") {
     upgrade_batch_norm(drafts, id);
   } else if (draft.type == "TensorArrayPack" || draft.type == "TensorArrayUnpack") {
     upgrade_packing(drafts, id);
+  } else if (find_attr(draft.attrs, kWideIdsAttr) != nullptr) {
+    narrow_segment_ids(drafts, id);
   } else if (draft.type == "DisableCopyOnRead") {
     // Only a hint on memory.
     for (const Link input : draft.inputs) draft.controls.push_back(input.draft);
@@ -167,6 +186,12 @@ void upgrade_attrs(Draft& draft, int producer) {
   if (draft.type == "AssignVariableOp" && validates != nullptr && *validates == Attr(true)) {
     draft.remove_attr("validate_shape");
     draft.set_attr("_validate_shape", true);
+  }
+  const Attr* id_type = find_attr(draft.attrs, "Tsegmentids");
+  if (draft.type.starts_with("SparseSegment") && id_type != nullptr &&
+      *id_type == Attr(DType::kInt64)) {
+    draft.remove_attr("Tsegmentids");
+    draft.set_attr(kWideIdsAttr, true);
   }
   rename(draft);
   const Op* op = find_op(draft.type);

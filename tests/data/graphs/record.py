@@ -98,6 +98,11 @@ def tf2_scan(x):
     return tf.function(lambda x: tf.scan(lambda a, b: tf.tanh(a) * b + b, x))(x)
 
 
+@graph(2)
+def tf2_wide_segment_ids(x):
+    return tf.sparse.segment_sum(x, [0, 2, 1], tf.constant([0, 0, 2], tf.int64))
+
+
 @graph(2, gradient=False)
 def tf2_side_effects(x):
     total = v1.Variable([0.0] * 3, use_resource=True)
@@ -122,7 +127,7 @@ def main():
             with open(os.path.join(folder, name + ".pb"), "wb") as file:
                 file.write(built.as_graph_def().SerializeToString())
             if has_gradient:
-                fetches += tf.gradients(fetches[0], x)
+                fetches.append(tf.convert_to_tensor(tf.gradients(fetches[0], x)[0]))
             answers = [np.array(session.run(fetches, {x: value})).tolist() for value in INPUTS]
         with open(os.path.join(folder, name + ".json"), "w") as file:
             json.dump({"inputs": INPUTS, "answers": answers}, file)
