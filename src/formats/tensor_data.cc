@@ -11,13 +11,13 @@ namespace {
 // Small enough to stay in a core's cache between the copy and the checksum.
 constexpr std::size_t kPiece = std::size_t{512} << 10;
 
-// Calls transfer(offset, size) on the pieces of `bytes` in parallel, and gives the checksum.
-std::uint32_t transfer_pieces(std::string_view bytes,
-                              FunctionRef<void(std::size_t, std::size_t)> transfer) {
+// Gives the checksum.
+std::uint32_t read_numbers(const InputFile& file, const DataRange& range, Tensor& tensor) {
+  const std::string_view bytes(tensor.data<char>(), range.size);
   std::vector<std::uint32_t> checksums((bytes.size() + kPiece - 1) / kPiece);
   const auto piece = [&](std::size_t i) { return bytes.substr(i * kPiece, kPiece); };
   parallel_for(std::ssize(checksums), [&](int64_t i) {
-    transfer(i * kPiece, piece(i).size());
+    file.read_at(range.offset + i * kPiece, piece(i).size(), tensor.data<char>() + i * kPiece);
     checksums[i] = crc32c(piece(i));
   });
   std::uint32_t checksum = 0;
@@ -84,9 +84,12 @@ std::uint32_t read_strings(const InputFile& file, const DataRange& range, Tensor
 DataRange write_tensor_data(const AtomicFile& file, std::uint64_t offset, const Tensor& tensor) {
   if (tensor.dtype() == DType::kString) return write_strings(file, offset, tensor);
   const std::string_view bytes(tensor.data<char>(), tensor.bytes());
-  const std::uint32_t checksum = transfer_pieces(bytes, [&](std::size_t at, std::size_t size) {
-    file.write_at(offset + at, bytes.substr(at, size));
-  });
+  std::uint32_t checksum = 0;
+  // More threads would only wait for the file's lock in the kernel.
+  for (std::size_t at = 0; at < bytes.size(); at += kPiece) {
+    checksum = crc32c(bytes.substr(at, kPiece), checksum);
+    file.write_at(offset + at, bytes.substr(at, kPiece));
+  }
   return {offset, bytes.size(), masked_crc(checksum)};
 }
 
@@ -98,16 +101,13 @@ Tensor read_tensor_data(const InputFile& file, const DataRange& range, DType dty
   file.verify(is_text ? count <= range.size : count * size_of(dtype) == range.size,
               "{} bytes cannot be {}, which is {} {}", range.size, name, dtype, shape);
   Tensor tensor(dtype, shape);
-  char* bytes = tensor.data<char>();
   const std::uint32_t checksum =
-      is_text ? read_strings(file, range, tensor, name)
-              : transfer_pieces({bytes, range.size}, [&](std::size_t at, std::size_t size) {
-                  file.read_at(range.offset + at, size, bytes + at);
-                });
+      is_text ? read_strings(file, range, tensor, name) : read_numbers(file, range, tensor);
   file.verify(masked_crc(checksum) == range.checksum,
               "{} does not match its checksum; the file is damaged or is another checkpoint's",
               name);
   if (dtype == DType::kBool) {
+    char* bytes = tensor.data<char>();
     std::transform(bytes, bytes + count, bytes, [](char byte) { return byte != 0; });
   }
   return tensor;

@@ -168,3 +168,19 @@ def test_init_from_checkpoint(tmp_path):
         with pytest.raises(ValueError):
             tf.train.init_from_checkpoint(tmp_path, mapping)
     assert started().run([a, b, c, d]) == [1, 2, 3, 2]
+
+
+@pytest.mark.parametrize("options", [{}, {"sharded": True}, {"write_version": 1, "sharded": True}])
+def test_an_imported_saver_restores_refuses_and_prunes(tmp_path, options):
+    wrong = stored(tmp_path, a=2, b=[2, 2])
+    tf.Variable(1, name="a"), tf.Variable(1, name="b")
+    prefix = tf.train.Saver(max_to_keep=1, **options).save(started(), tmp_path / "run/m")
+    with tf.Graph().as_default(), tf.Session() as sess:
+        saver = tf.train.import_meta_graph(str(tmp_path / "run/m.meta"), import_scope="in")
+        saver.restore(sess, prefix)
+        with pytest.raises(tf.errors.InvalidArgumentError, match="shape"):
+            saver.restore(sess, wrong)
+        assert sess.run(["in/a:0", "in/b:0"]) == [1, 1]
+        for step in (1, 2):
+            saver.save(sess, tmp_path / "next/m", step)
+    assert {name[:3] for name in os.listdir(tmp_path / "next")} == {"che", "m-2"}

@@ -60,15 +60,14 @@ def add_sharded_save(prefix: Tensor, shards: Shards, version: int) -> Tensor:
         with tf.device(device if version == V1 else _cpu_beside(device)):
             parts.append(raw.ShardedFilename(stem, shard, count))
             saves.append(add_save(parts[-1], saveables, version).op)
-    saved: Tensor
     with tf.control_dependencies(saves):
         if version == V1:
-            saved = raw.ShardedFilespec(prefix, count)
+            saved: Tensor = raw.ShardedFilespec(prefix, count)
         else:
             with tf.device(_cpu_beside(shards[-1][0])):
                 merge = raw.MergeV2Checkpoints(parts, prefix)
                 with tf.control_dependencies([merge]):
-                    saved = tf.identity(prefix)
+                    saved = raw.Identity(prefix)
     return saved
 
 
