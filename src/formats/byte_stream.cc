@@ -59,6 +59,8 @@ bool ByteStream::read_line(std::string& line) {
     unread_.remove_prefix(is_complete ? end + 1 : unread_.size());
   }
   if (is_first) {
+    require(is_complete || line.find('\r') >= line.size() - 1,
+            "the lines of {} end in CR alone; save it with LF or CRLF", path_.native());
     require(!line.starts_with("\xFF\xFE") && !line.starts_with("\xFE\xFF"),
             "{} is UTF-16 text; save it as UTF-8", path_.native());
     line = std::string(without_byte_order_mark(line));

@@ -25,6 +25,7 @@ class ByteStream {
   std::size_t read(void* into, std::size_t count);
 
   // The next line of text, without its LF or CRLF or the file's byte-order mark. False at the end.
+  // A file in UTF-16, or one whose lines end in CR alone, is an InvalidArgument error.
   bool read_line(std::string& line);
 
   // Both count inflated bytes.

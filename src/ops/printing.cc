@@ -38,10 +38,26 @@ void print_text(KernelContext& k) {
   (stream == "stdout" ? std::cout : std::cerr) << line << std::flush;
 }
 
+// In quotes, with C's escapes.
+std::string as_literal(std::string_view string) {
+  constexpr std::string_view kNamed = "\t\n\r\"'\\";
+  std::string literal = "\"";
+  for (const char c : string) {
+    if (const std::size_t i = kNamed.find(c); i != std::string_view::npos) {
+      literal += {'\\', "tnr\"'\\"[i]};
+    } else if (c >= ' ' && c <= '~') {
+      literal += c;
+    } else {
+      literal += text("\\{:03o}", static_cast<unsigned char>(c));
+    }
+  }
+  return literal + '"';
+}
+
 // Nests brackets as NumPy does. Each axis shows `edge` entries at either end, or all if negative.
 void append_nested(const Tensor& x, int64_t edge, int depth, std::string& out) {
   if (x.rank() == 0) {
-    out += x.dtype() == DType::kString ? '"' + x.summarize(1) + '"' : x.summarize(1);
+    out += x.dtype() == DType::kString ? as_literal(*x.data<std::string>()) : x.summarize(1);
     return;
   }
   const std::string gap =

@@ -30,6 +30,8 @@ def test_csv_as_people_save_it(record):
         ('"1"\t"2"\t"a"', r"field_delim='\\t'"),
         ("id,size,name", "field 0 of the record 'id,size,name' is 'id'.*header row"),
         ("\r", "blank line"),
+        ("# made by", "comment"),
+        ("1,2,a,", "ends in a separator"),
         ("1,n/a,b", "field 1.*na_value"),
         ("1.5,2,a", "record_defaults"),
         ('1,2,"a', "never closed"),

@@ -51,7 +51,7 @@ class TFRecordOptions:
     @classmethod
     def get_compression_type_string(cls, options: Any) -> str:
         """One of "", "ZLIB" and "GZIP", from options, a compression type or such a string."""
-        kind = options.compression_type if isinstance(options, TFRecordOptions) else options
+        kind: Any = options.compression_type if isinstance(options, TFRecordOptions) else options
         name = cls.compression_type_map.get(kind or 0, kind)
         if name not in cls.compression_type_map.values():
             raise ValueError(f"Not a valid compression_type: {kind!r}")

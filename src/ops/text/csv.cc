@@ -78,12 +78,14 @@ std::string_view without_line_end(std::string_view record) {
 std::string layout_hint(std::string_view record, char delimiter, std::size_t count) {
   if (stripped(record).empty()) return "; it is a blank line, which the program must filter out";
   if (record.find('\0') != std::string_view::npos) return "; is the file UTF-16? Save it as UTF-8";
+  if (record.starts_with('#')) return "; if it is a comment, skip it";
   for (const char other : std::string_view(",;\t| ")) {
     RecordSplitter splitter(other, true);
     if (other != delimiter && count > 1 && splitter.split(record).empty() &&
         splitter.fields().size() == count)
       return text("; its separator seems to be {0}, so pass field_delim={0}", excerpt({&other, 1}));
   }
+  if (record.ends_with(delimiter)) return "; it ends in a separator, which adds an empty field";
   return {};
 }
 
@@ -132,8 +134,7 @@ class CsvDecoder {
     const std::size_t needed = selected_.empty() ? columns_.size() : selected_.back() + 1;
     if (!problem.empty() || found < needed || (found > needed && selected_.empty())) {
       std::string hint = layout_hint(record_, delimiter_, needed);
-      if (hint.empty() && problem.empty() && found == 1)
-        hint = "; if it is a title or a comment, skip it";
+      if (hint.empty() && problem.empty() && found == 1) hint = "; if it is a title, skip it";
       fail(Code::kInvalidArgument, "the record {} {}{}", excerpt(record_),
            problem.empty() ? text("has {} fields, not {}", found, needed) : std::string(problem),
            hint);

@@ -31,10 +31,8 @@ std::vector<std::string> read_lines(const std::string& path, int64_t wanted) {
   ByteStream stream(path);
   std::vector<std::string> lines;
   for (std::string line; std::ssize(lines) != wanted && stream.read_line(line);) {
-    require(!lines.empty() || line.find('\r') >= line.find_last_not_of('\r'),
-            "the lines of {} end in CR alone; save it with LF or CRLF", path);
-    require(!lines.empty() || line.find('\0') == std::string::npos || line.size() == 1,
-            "{} is not UTF-8 text; is it UTF-16?", path);
+    require(!lines.empty() || line.size() < 2 || (line[0] == '\0') == (line[1] == '\0'),
+            "{} looks like UTF-16 text; save it as UTF-8", path);
     std::erase(line, '\r');
     lines.push_back(line);
   }
@@ -57,6 +55,12 @@ std::optional<std::string_view> field_of(std::string_view line, int64_t index, c
   return line.substr(0, line.find(delimiter));
 }
 
+std::string_view number_hint(std::string_view field, int64_t line) {
+  if (field.starts_with('"')) return "; quotes have no meaning in a table's file";
+  const bool has_digits = field.find_first_of("0123456789") != std::string_view::npos;
+  return line == 0 && !has_digits ? "; is it a header row?" : "";
+}
+
 Tensor read_column(const KernelContext& k, const std::vector<std::string>& lines, int64_t index,
                    DType dtype) {
   const std::string& delimiter = k.attr("delimiter").as_string();
@@ -75,12 +79,13 @@ Tensor read_column(const KernelContext& k, const std::vector<std::string>& lines
     };
     const std::optional<std::string_view> field = field_of(lines[i], index, delimiter[0]);
     if (!field) {
+      if (stripped(lines[i]).empty()) refuse("is blank");
       refuse(text("has no column {}; is its separator not {}?", index, excerpt(delimiter)));
     } else if (dtype == DType::kString) {
       column.data<std::string>()[i] = *field;
     } else if (!parse_number(*field, column, i)) {
-      refuse(text("has {} in place of a valid {}{}", excerpt(*field), dtype,
-                  i == 0 ? "; is it a header row?" : ""));
+      refuse(
+          text("has {} in place of a valid {}{}", excerpt(*field), dtype, number_hint(*field, i)));
     }
   }
   return column;

@@ -140,7 +140,7 @@ ROWS = [
         "format",
         lambda tf, x, y: tf.strings.format("{}: {}", [x, y], summarize=2),
         ints(5, 2, 7),
-        WORDS[:2],
+        strings("Größe", 'a"\n'),
     ),
     row("decode_raw", calling("decode_raw", "int16", False), strings("abcd", "efgh")),
     row("decode_raw/empty", calling("decode_raw", "uint8"), strings("", "")),
