@@ -126,7 +126,7 @@ Shape unset_shape(const List& list, const Shape& hint) {
 }
 
 Tensor element_at(const List& list, int64_t index, const Tensor& hint) {
-  const Tensor value = list.at(index);
+  Tensor value = list.at(index);
   if (!value) return Tensor::zeros(list.dtype, unset_shape(list, shape_in(hint)));
   require(value.shape().is_compatible_with(shape_in(hint)), "the element has shape {}, not {}",
           value.shape(), shape_in(hint));
