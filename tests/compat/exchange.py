@@ -119,8 +119,8 @@ def check(tf, folder, action):
 def main(root):
     import tensorflow.compat.v1 as tf
 
-    tf.disable_v2_behavior()
     tf.logging.set_verbosity(tf.logging.ERROR)
+    tf.disable_v2_behavior()
     failed = 0
     for name in sorted(os.listdir(root)):
         for action in CHECKS:

@@ -137,6 +137,16 @@ def test_a_loop_keeps_back_prop_off():
         assert tf.gradients(*map(graph.get_tensor_by_name, (y.name, "x:0"))) == [None]
 
 
+def test_imported_contexts_are_passed_on():
+    x = tf.placeholder(tf.float32, [], "x")
+    y = tf.while_loop(lambda a: a < 9, lambda a: tf.cond(a > 2, lambda: a * x, lambda: a + x), [x])
+    first = tf.train.export_meta_graph()
+    with tf.Graph().as_default() as graph:
+        tf.train.import_meta_graph(first, import_scope="in")
+        tf.gradients(*map(graph.get_tensor_by_name, (f"in/{y.name}", "in/x:0")))
+        assert tf.train.export_meta_graph(export_scope="in").collection_def == first.collection_def
+
+
 def test_a_registered_collection():
     register_proto_function(
         "sizes",
