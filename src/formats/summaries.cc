@@ -8,7 +8,10 @@
 #include <vector>
 
 #include "core/error.h"
+#include "formats/images.h"
 #include "formats/messages.h"
+#include "formats/tensor_proto.h"
+#include "formats/wav.h"
 
 namespace flowstone {
 namespace {
@@ -119,6 +122,42 @@ std::string histogram_summary(const std::string& tag, std::span<const float> val
 
 std::string histogram_summary(const std::string& tag, std::span<const double> values) {
   return histogram_of(tag, values);
+}
+
+std::string image_summary(const std::string& tag, const Tensor& image) {
+  proto::Summary summary;
+  proto::Summary::Value& entry = *summary.add_value();
+  entry.set_tag(tag);
+  proto::Summary::Image& message = *entry.mutable_image();
+  message.set_encoded_image_string(encode_png(image));
+  message.set_height(static_cast<int>(image.dim(0)));
+  message.set_width(static_cast<int>(image.dim(1)));
+  message.set_colorspace(static_cast<int>(image.dim(2)));
+  return serialize(summary);
+}
+
+std::string audio_summary(const std::string& tag, const Tensor& samples, float sample_rate) {
+  require(sample_rate > 0 && sample_rate < 1e9F, "Cannot play audio at {} Hz", sample_rate);
+  proto::Summary summary;
+  proto::Summary::Value& entry = *summary.add_value();
+  entry.set_tag(tag);
+  proto::Summary::Audio& message = *entry.mutable_audio();
+  message.set_sample_rate(sample_rate);
+  message.set_num_channels(samples.dim(1));
+  message.set_length_frames(samples.dim(0));
+  message.set_encoded_audio_string(encode_wav({samples, std::max(std::lrint(sample_rate), 1L)}));
+  message.set_content_type("audio/wav");
+  return serialize(summary);
+}
+
+std::string tensor_summary(const std::string& tag, const Tensor& tensor,
+                           std::string_view metadata) {
+  proto::Summary summary;
+  proto::Summary::Value& entry = *summary.add_value();
+  entry.set_tag(tag);
+  to_proto(tensor, *entry.mutable_tensor());
+  require(parse(metadata, *entry.mutable_metadata()), "The metadata is not a SummaryMetadata");
+  return serialize(summary);
 }
 
 std::string merge_summaries(std::span<const std::string> summaries) {

@@ -157,7 +157,17 @@ class Parser {
     return parsed;
   }
 
+  // As in "uint8[1, 2]".
+  Tensor integer_vector() {
+    const DType dtype = dtype_named(word());
+    Dims values;
+    expect("[");
+    items("]", [&] { values.push_back(std::stoll(word())); });
+    return Tensor::of_ints(dtype, {std::ssize(values)}, values);
+  }
+
   Attr value(Kind kind) {
+    if (kind == Kind::kTensor) return integer_vector();
     switch (kind) {
       case Kind::kInt:
         return number<int64_t>();

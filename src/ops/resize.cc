@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backend/cpu/bilinear.h"
 #include "ops/common.h"
 #include "ops/views.h"
 
@@ -103,8 +104,7 @@ Taps transposed(const Taps& taps, int64_t sources) {
   return result;
 }
 
-// kInterpolate has two taps whose weights sum to 1, and keeps a flat image exactly flat.
-enum class Mix { kCopy, kInterpolate, kSum };
+enum class Mix { kCopy, kSum };
 
 // Applies taps along the first or the second axis of [rows, width, channels].
 class Pass {
@@ -130,21 +130,13 @@ class Pass {
     k.backend().gather(x, axis_, sources_[0], out);
     if (mix_ == Mix::kCopy) return;
     Tensor pixels(out.dtype(), out.shape());
-    if (mix_ == Mix::kSum)
-      k.map_into(
-          {&out}, [](Expr pixel, Expr weight) { return weighted(pixel, weight); }, out,
-          weights_[0]);
+    k.map_into(
+        {&out}, [](Expr pixel, Expr weight) { return weighted(pixel, weight); }, out, weights_[0]);
     for (std::size_t n = 1; n < sources_.size(); ++n) {
       k.backend().gather(x, axis_, sources_[n], pixels);
-      if (mix_ == Mix::kInterpolate) {
-        k.map_into(
-            {&out}, [](Expr a, Expr b, Expr way) { return a + (b - a) * way; }, out, pixels,
-            weights_[n]);
-      } else {
-        k.map_into(
-            {&out}, [](Expr sum, Expr pixel, Expr weight) { return sum + weighted(pixel, weight); },
-            out, pixels, weights_[n]);
-      }
+      k.map_into(
+          {&out}, [](Expr sum, Expr pixel, Expr weight) { return sum + weighted(pixel, weight); },
+          out, pixels, weights_[n]);
     }
   }
 
@@ -229,10 +221,22 @@ void resize(KernelContext& k) {
   const auto taps = [&](int axis) {
     return taps_of(kMethod, k.node(), k.input(0).dim(axis), k.output_shape()[axis]);
   };
-  const Mix mix = kMethod == Method::kNearest    ? Mix::kCopy
-                  : kMethod == Method::kBilinear ? Mix::kInterpolate
-                                                 : Mix::kSum;
+  const Mix mix = kMethod == Method::kNearest ? Mix::kCopy : Mix::kSum;
   resample(k, mix, taps(1), taps(2), k.output_dtype());
+}
+
+void resize_bilinear(KernelContext& k) {
+  const Tensor& x = k.input(0);
+  const auto positions = [&](int axis) {
+    std::vector<cpu::Between> list;
+    for (const auto& two :
+         taps_of(Method::kBilinear, k.node(), x.dim(axis), k.output_shape()[axis])) {
+      list.push_back({two[0].source, two[1].source, two[1].weight});
+    }
+    return list;
+  };
+  cpu::resize_bilinear(x.dtype() == DType::kUInt8 ? x : k.cast(x, DType::kFloat32), positions(1),
+                       positions(2), k.allocate());
 }
 
 template <Method kMethod>
@@ -266,7 +270,7 @@ const OpDef kOps[] = {
     {.signature = "ResizeBilinear" FLOWSTONE_TO_FLOAT FLOWSTONE_CORNERS,
      .shape = resized_shape,
      .gradient = interpolation_gradient,
-     .kernel = resize<Method::kBilinear>},
+     .kernel = resize_bilinear},
     {.signature = "ResizeBilinearGrad" FLOWSTONE_FROM_FLOAT FLOWSTONE_CORNERS,
      .shape = original_shape,
      .gradient =
