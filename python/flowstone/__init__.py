@@ -103,6 +103,8 @@ __getattr__, __dir__ = _lazy_namespace(
         "distributions",
         "nn",
         "image",
+        "audio",
+        "contrib",
         "layers",
         "summary",
         "train",

@@ -2,6 +2,8 @@
 
 ROOT = {
     "all_variables": "flowstone.global_variables",
+    "audio_summary": "flowstone.summary._v0.audio_summary",
+    "image_summary": "flowstone.summary._v0.image_summary",
     "histogram_summary": "flowstone.summary._v0.histogram_summary",
     "init_local_variables": "flowstone.local_variables_initializer",
     "initialize_all_variables": "flowstone.global_variables_initializer",

@@ -7,6 +7,7 @@ from flowstone._framework import raw
 from flowstone._framework.convert import TensorLike, constant_value_as_shape, convert_to_tensor
 from flowstone._framework.scopes import name_scope
 from flowstone._framework.tensor import Tensor
+from flowstone.image import _checks
 
 __all__ = [
     "ResizeMethod",
@@ -84,10 +85,7 @@ _METHODS = {
 
 def _size_that_fits(batch: Tensor, bounds: list[Any]) -> Tensor:
     """The greatest size within `bounds` that has the images' aspect ratio."""
-    sizes: list[Any] = batch.shape.as_list()
-    if None in sizes:
-        computed = tf.unstack(tf.shape(batch), 4)
-        sizes = [computed[i] if size is None else size for i, size in enumerate(sizes)]
+    sizes = _checks.sizes(batch, 4)
     scale = tf.minimum(
         *(tf.cast(bounds[i], tf.float32) / tf.cast(sizes[i + 1], tf.float32) for i in (0, 1))
     )

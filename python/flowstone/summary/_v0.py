@@ -31,6 +31,32 @@ def histogram_summary(
         return collect(raw.HistogramSummary(tag, values, name=scope), collections)
 
 
+def image_summary(
+    tag: TensorLike,
+    tensor: TensorLike,
+    max_images: int = 3,
+    collections: Iterable[str] | None = None,
+    name: str | None = None,
+) -> Tensor:
+    with name_scope(name, "ImageSummary", [tag, tensor]) as scope:
+        return collect(
+            raw.ImageSummary(tag, tensor, max_images=max_images, name=scope), collections
+        )
+
+
+def audio_summary(
+    tag: TensorLike,
+    tensor: TensorLike,
+    sample_rate: TensorLike,
+    max_outputs: int = 3,
+    collections: Iterable[str] | None = None,
+    name: str | None = None,
+) -> Tensor:
+    with name_scope(name, "AudioSummary", [tag, tensor]) as scope:
+        summary = raw.AudioSummaryV2(tag, tensor, sample_rate, max_outputs=max_outputs, name=scope)
+        return collect(summary, collections)
+
+
 def merge_summary(
     inputs: Sequence[TensorLike], collections: Iterable[str] | None = None, name: str | None = None
 ) -> Tensor:

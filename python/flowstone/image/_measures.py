@@ -1,0 +1,91 @@
+"""Measures of images and of their likeness."""
+
+from typing import Any
+
+import flowstone as tf
+from flowstone._framework.convert import TensorLike
+from flowstone._framework.scopes import name_scope
+from flowstone.image._checks import is_single
+from flowstone.image._colors import convert_image_dtype
+
+__all__ = ["psnr", "ssim", "total_variation"]
+
+_DECIBELS_PER_NEPER = 4.342944819032518  # 10 / ln 10
+
+
+def total_variation(images: Any, name: str | None = None) -> Any:
+    """For each image, the sum of the absolute differences between neighbouring pixels."""
+    with name_scope(name, "total_variation"):
+        if images.shape.ndims is None:
+            raise ValueError("total_variation needs to know whether images has 3 or 4 axes")
+        if is_single(images):
+            down = images[1:, :, :] - images[:-1, :, :]
+            across = images[:, 1:, :] - images[:, :-1, :]
+            axes = None
+        else:
+            down = images[:, 1:, :, :] - images[:, :-1, :, :]
+            across = images[:, :, 1:, :] - images[:, :, :-1, :]
+            axes = [1, 2, 3]
+        return tf.reduce_sum(tf.abs(down), axes) + tf.reduce_sum(tf.abs(across), axes)
+
+
+def _as_floats(a: Any, b: Any, max_val: TensorLike) -> list[Any]:
+    peak = tf.cast(max_val, tf.as_dtype(a.dtype))
+    return [convert_image_dtype(x, tf.float32) for x in (peak, a, b)]
+
+
+def _same_size_checks(a: Any, b: Any) -> list[Any]:
+    a.shape.with_rank_at_least(3)[-3:].assert_is_compatible_with(b.shape.with_rank_at_least(3)[-3:])
+    shapes = tf.shape_n([a, b])
+    return [
+        tf.Assert(tf.greater_equal(tf.size(shapes[0]), 3), shapes, summarize=10),
+        tf.Assert(tf.reduce_all(tf.equal(shapes[0][-3:], shapes[1][-3:])), shapes, summarize=10),
+    ]
+
+
+def psnr(a: Any, b: Any, max_val: TensorLike, name: str | None = None) -> Any:
+    """The peak signal-to-noise ratio of each pair of images, in decibels."""
+    with name_scope(name, "PSNR", [a, b]):
+        peak, a, b = _as_floats(a, b, max_val)
+        error = tf.reduce_mean(tf.squared_difference(a, b), [-3, -2, -1])
+        signal = 20 * tf.log(peak) / tf.log(10.0)
+        ratio = tf.subtract(signal, _DECIBELS_PER_NEPER * tf.log(error), name="psnr")
+        with tf.control_dependencies(_same_size_checks(a, b)):
+            return tf.identity(ratio)
+
+
+def ssim(
+    img1: Any,
+    img2: Any,
+    max_val: TensorLike,
+    filter_size: int = 11,
+    filter_sigma: float = 1.5,
+    k1: float = 0.01,
+    k2: float = 0.03,
+) -> Any:
+    """The structural similarity of each pair of images (Wang et al., 2004)."""
+    with name_scope(None, "SSIM", [img1, img2]):
+        peak, a, b = _as_floats(img1, img2, max_val)
+        checks = _same_size_checks(a, b)
+        fits = tf.reduce_all(tf.shape(a)[-3:-1] >= filter_size)
+        checks.append(tf.Assert(fits, ["The images are smaller than filter_size", tf.shape(a)]))
+        with tf.control_dependencies(checks):
+            a = tf.identity(a)
+        offsets = tf.cast(tf.range(filter_size), tf.float32) - (filter_size - 1) / 2
+        bell = tf.nn.softmax(tf.square(offsets / filter_sigma) * -0.5)
+        weights = tf.tile(bell[:, None, None, None], [1, 1, tf.shape(a)[-1], 1])
+
+        def blurred(x: Any) -> Any:
+            shape = tf.shape(x)
+            batch = tf.reshape(x, tf.concat([[-1], shape[-3:]], 0))
+            for window in weights, tf.transpose(weights, [1, 0, 2, 3]):
+                batch = tf.nn.depthwise_conv2d(batch, window, [1, 1, 1, 1], "VALID")
+            return tf.reshape(batch, tf.concat([shape[:-3], tf.shape(batch)[1:]], 0))
+
+        mean_a, mean_b = blurred(a), blurred(b)
+        product, squares = 2 * mean_a * mean_b, tf.square(mean_a) + tf.square(mean_b)
+        c1, c2 = tf.square(k1 * peak), tf.square(k2 * peak)
+        covariance = 2 * blurred(a * b) - product
+        variances = blurred(tf.square(a) + tf.square(b)) - squares
+        likeness = (product + c1) / (squares + c1) * ((covariance + c2) / (variances + c2))
+        return tf.reduce_mean(likeness, [-3, -2, -1])
