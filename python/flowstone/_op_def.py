@@ -6,6 +6,7 @@ from typing import Any
 
 from flowstone import _engine, _messages
 from flowstone._framework.tensor_shape import TensorShape
+from flowstone._tensor_proto import make_tensor_proto
 
 _FIELDS = {"int": "i", "float": "f", "bool": "b", "string": "s"}
 
@@ -30,6 +31,8 @@ def _as_attr(kind: str, value: Any, is_list: bool) -> dict[str, Any]:
     items = list(value) if is_list else [value]
     if kind == "shape":
         items = [TensorShape(item).as_proto() for item in items]
+    if kind == "tensor":
+        items = [make_tensor_proto(item) for item in items]
     field = _FIELDS.get(kind, kind)
     return {"list": {field: items}} if is_list else {field: items[0]}
 

@@ -92,6 +92,12 @@ def test_what_is_left_of_a_jpeg_can_be_asked_for(run):
         np.testing.assert_array_equal(part[:14], whole[:14])
 
 
+def test_a_batch_of_unknown_rank_is_mirrored_along_its_width(run):
+    images = tf.placeholder(tf.uint8)
+    mirrored = run(tf.image.flip_left_right(images), {images: PICTURE[None]})
+    np.testing.assert_array_equal(mirrored[0], PICTURE[:, ::-1])
+
+
 def test_absurd_sizes_are_refused(run):
     with pytest.raises(tf.errors.InvalidArgumentError, match="too large"):
         run(tf.image.decode_png(png(900_000, 900_000, 8, 2, (b"IDAT", b"x"))))

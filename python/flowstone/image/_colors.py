@@ -146,14 +146,14 @@ def grayscale_to_rgb(images: TensorLike, name: str | None = None) -> Any:
     """Repeats the only channel three times."""
     with name_scope(name, "grayscale_to_rgb", [images]) as scope:
         images = tf.convert_to_tensor(images, name="images")
-        shape = images.shape.with_rank_at_least(2)
+        shape = images.shape.with_rank_at_least(3)
         if not shape[-1:].is_compatible_with([1]):
             raise ValueError(f"A gray image has one channel, but the shape is {shape}")
         checks = []
         if not shape.is_fully_defined():
             checks = [
                 tf.assert_equal(tf.shape(images)[-1], 1, message="A gray image has one channel"),
-                tf.assert_greater_equal(tf.rank(images), 2, message="An image needs more axes"),
+                tf.assert_greater_equal(tf.rank(images), 3, message="An image needs more axes"),
             ]
         images = after(checks, images)
         ones = tf.ones(tf.expand_dims(tf.rank(images) - 1, 0), tf.int32)

@@ -7,7 +7,7 @@ from flowstone._framework.convert import TensorLike
 from flowstone._framework.scopes import name_scope
 from flowstone._framework.tensor import Tensor
 from flowstone.image._checks import after, checked, holds, is_single, shape_checks, sizes, static
-from flowstone.image._resize import ResizeMethod, resize_images
+from flowstone.image._resize import ResizeMethod, resizer
 
 __all__ = [
     "central_crop",
@@ -48,6 +48,8 @@ def central_crop(image: TensorLike, central_fraction: float) -> Any:
         if central_fraction == 1:
             return image
         checked(image)
+        if image.shape.ndims is None:
+            raise ValueError("central_crop needs to know whether image has 3 or 4 axes")
         batch = [] if is_single(image) else [-1]
         known = image.shape.with_rank(3 + len(batch)).as_list()
         axes = (len(batch), len(batch) + 1)
@@ -159,7 +161,7 @@ def resize_image_with_pad(
     with name_scope(None, "resize_image_with_pad", [image]):
         batch, single = _checked_batch(image, target_height, target_width)
         height, width, full_height, full_width = (
-            tf.cast(n, tf.float32) for n in (*sizes(batch, 4)[1:3], target_height, target_width)
+            tf.cast(n, tf.float64) for n in (*sizes(batch, 4)[1:3], target_height, target_width)
         )
         ratio = tf.maximum(width / full_width, height / full_height)
         height, width = height / ratio, width / ratio
@@ -167,7 +169,9 @@ def resize_image_with_pad(
         halves = (full_height - height) / 2, (full_width - width) / 2
         margins = [tf.floor(half) for half in halves]
         top, left = (tf.maximum(0, tf.cast(margin, tf.int32)) for margin in margins)
-        batch = resize_images(batch, size, method, align_corners)
+        with name_scope("resize"):
+            size_tensor = tf.convert_to_tensor(size, tf.int32, "size")
+            batch = resizer(method)(batch, size_tensor, align_corners)
         batch = pad_to_bounding_box(batch, top, left, target_height, target_width)
         sizes(batch, 4)  # TensorFlow makes these nodes too, and seeds follow the count of nodes
         return _like_input(batch, single)

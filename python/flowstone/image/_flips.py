@@ -18,10 +18,21 @@ __all__ = [
 ]
 
 
+def _mirrored(image: Any, axis: int) -> Any:
+    if image.shape.ndims is not None:
+        return tf.reverse(image, [axis if is_single(image) else axis + 1])
+    # Counted from the end, the axis is right even if this turns out to be a batch.
+    return tf.reverse(image, [axis - 3])
+
+
+def _with_rank(image: Any) -> Any:
+    image.set_shape([None] * (3 if is_single(image) else 4))
+    return image
+
+
 def _flip(image: TensorLike, axis: int, name: str) -> Any:
     with name_scope(None, name, [image]):
-        image = checked(image)
-        return tf.reverse(image, [axis if is_single(image) else axis + 1])
+        return _with_rank(_mirrored(checked(image), axis))
 
 
 def _random_flip(image: TensorLike, axis: int, seed: int | None, name: str) -> Any:
@@ -29,7 +40,8 @@ def _random_flip(image: TensorLike, axis: int, seed: int | None, name: str) -> A
         image = checked(image)
         if is_single(image):
             heads = tf.less(tf.random_uniform([], 0, 1.0, seed=seed), 0.5)
-            return tf.cond(heads, lambda: tf.reverse(image, [axis]), lambda: image, name=scope)
+            either = tf.cond(heads, lambda: _mirrored(image, axis), lambda: image, name=scope)
+            return _with_rank(either)
         count = tf.shape(image)[0]
         draws = tf.random_uniform([count], 0, 1.0, seed=seed)
         flips = tf.cast(tf.round(tf.reshape(draws, [count, 1, 1, 1])), image.dtype)

@@ -83,6 +83,12 @@ _METHODS = {
 }
 
 
+def resizer(method: int) -> Any:
+    if method not in _METHODS:
+        raise ValueError(f"method must be one of tf.image.ResizeMethod, not {method!r}")
+    return _METHODS[method]
+
+
 def _size_that_fits(batch: Tensor, bounds: list[Any]) -> Tensor:
     """The greatest size within `bounds` that has the images' aspect ratio."""
     sizes = _checks.sizes(batch, 4)
@@ -122,9 +128,7 @@ def resize_images(
             )
             known = constant_value_as_shape(size).as_list()
         if None in known or known != batch.shape.as_list()[1:3]:
-            if method not in _METHODS:
-                raise ValueError(f"method must be one of tf.image.ResizeMethod, not {method!r}")
-            batch = _METHODS[method](batch, size, align_corners)
+            batch = resizer(method)(batch, size, align_corners)
             batch.set_shape([None, *known, None])
         return tf.squeeze(batch, [0]) if rank == 3 else batch
 

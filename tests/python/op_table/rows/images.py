@@ -12,6 +12,16 @@ def call(name, *args, **keywords):
     return lambda tf, *inputs: getattr(tf.image, name)(*inputs, *args, **keywords)
 
 
+def with_rank(function, rank):
+    """TensorFlow mirrors the wrong axis of a batch whose rank it does not know."""
+
+    def ranked(tf, image):
+        image.set_shape([None] * rank)
+        return function(tf, image)
+
+    return ranked
+
+
 ON_ANY_IMAGE = {
     "central_crop": [0.5],
     "crop_to_bounding_box": [1, 0, 2, 3],
@@ -35,9 +45,13 @@ ON_ANY_IMAGE = {
 
 ROWS = [
     *(
-        Row(f"{name}/{kind}", call(name, *args), image)
+        Row(
+            f"{name}/{kind}",
+            with_rank(call(name, *args), rank) if "flip" in name else call(name, *args),
+            image,
+        )
         for name, args in ON_ANY_IMAGE.items()
-        for kind, image in [("one", RGB), ("batch", BATCH)]
+        for kind, image, rank in [("one", RGB, 3), ("batch", BATCH, 4)]
     ),
     *(
         Row(f"{name}/bytes", call(name, *ON_ANY_IMAGE[name]), BYTES)
@@ -66,6 +80,12 @@ ROWS = [
         )
         for source in ["uint8", "int16", "float32"]
         for target in ["uint8", "int16", "float32"]
+        if (source, target) != ("int16", "uint8")  # which TensorFlow cannot saturate
+    ),
+    Row(
+        "convert_image_dtype/narrower",
+        lambda tf, x: tf.image.convert_image_dtype(x, tf.uint8),
+        ints(9, high=30000, dtype="int16"),
     ),
     Row("total_variation/one", call("total_variation"), RGB),
     Row("total_variation/batch", call("total_variation"), BATCH),

@@ -73,6 +73,16 @@ ROWS = [
         )
         for channels, samples in [(-1, -1), (1, 3), (3, 7)]
     ),
-    Row("speech_features", features, floats(250, 2), gradients=0),
+    Row("speech_features", features, floats(250, 1), gradients=0),
+    # TensorFlow starts each channel with the samples left over from the one before.
+    Row(
+        "speech_features/stereo",
+        features,
+        floats(250, 2),
+        gradients=0,
+        reference=lambda tf, x: [
+            tf.concat(pair, 0) for pair in zip(features(tf, x[:, :1]), features(tf, x[:, 1:]))
+        ],
+    ),
     Row("speech_features/short", features, floats(50, 1), gradients=0),
 ]
