@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(flowstone VERSION 0.1.0 LANGUAGES CXX)
 
 option(FLOWSTONE_PYTHON "Build the Python extension" ON)
+option(FLOWSTONE_CPP_API "Build the C++ library" ON)
 option(FLOWSTONE_TESTS "Build the C++ tests" OFF)
 option(FLOWSTONE_BENCHMARKS "Build the benchmarks of single kernels" OFF)
 option(FLOWSTONE_IN_PLACE "Put the extension beside the Python sources" OFF)
@@ -71,6 +72,10 @@ if(FLOWSTONE_PYTHON AND binding_sources)
     set_target_properties(_engine PROPERTIES LIBRARY_OUTPUT_DIRECTORY
                                              ${PROJECT_SOURCE_DIR}/python/flowstone)
   endif()
+endif()
+
+if(FLOWSTONE_CPP_API)
+  include(cmake/Api.cmake)
 endif()
 
 file(GLOB test_sources CONFIGURE_DEPENDS tests/cpp/*.cc)

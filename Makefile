@@ -12,7 +12,7 @@ TF1 ?= $(wildcard build/peers/tf1/bin/python)
 TF2 ?= $(wildcard build/peers/tf2/bin/python)
 
 BIN := .venv/bin
-CXX_FILES = $(shell find bindings src tests/cpp -name '*.cc' -o -name '*.h')
+CXX_FILES = $(shell find bindings examples include src tests -name '*.cc' -o -name '*.h')
 BUILD_PACKAGES := cmake g++ libeigen3-dev libfmt-dev libgtest-dev libhwy-dev libprotobuf-dev ninja-build \
                   libsnappy-dev protobuf-compiler python3-dev python3-venv
 BUILD_PACKAGES += libfarmhash-dev libre2-dev zlib1g-dev
@@ -62,9 +62,10 @@ demo: dataset build
 	@echo "To see the run: $(BIN)/tensorboard --logdir build/demo"
 
 test: dataset build
-	cmake --build build -j $(JOBS) --target engine_tests
+	cmake --build build -j $(JOBS) --target engine_tests api_tests
 	build/engine_tests --gtest_brief=1
-	$(BIN)/pytest -q
+	build/api_tests --gtest_brief=1
+	FLOWSTONE_BUILD=build $(BIN)/pytest -q
 
 lint: linters build/build.ninja
 	$(BIN)/ruff format --check
