@@ -325,6 +325,12 @@ void bind_graph(nb::module_& module) {
            })
       .def("add_node", add_node)
       .def("import_graph_def", import_nodes)
+      .def("unknown_ops",
+           [](Self self) {
+             nb::list types;
+             for (const std::string& type : unknown_ops(*self.graph)) types.append(type);
+             return types;
+           })
       .def(
           "add_branch",
           [](Self self, std::string name, const ContextHandle* outer, nb::handle predicate,

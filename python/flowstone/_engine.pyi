@@ -98,6 +98,7 @@ class Graph:
         self, serialized: bytes, site: Site, input_map: dict[str, Endpoint], required: Sequence[str]
     ) -> dict[str, int]:
         """Returns the ids of the new nodes, by their names in the file."""
+    def unknown_ops(self) -> list[str]: ...
     def add_node(
         self, type: str, name: str, inputs: Sequence[Endpoint], attrs: dict[str, Any], site: Site
     ) -> Node:
