@@ -162,7 +162,7 @@ TEST(ControlFlow, RunsOneBranchAndDifferentiatesLoops) {
                    const auto counted = [&] {
                      return after({assign_add(calls, 1).operation()}, [&] { return v[1] * x; });
                    };
-                   return {v[0] + 1, cond(v[0] > 0, counted, [&] { return x; })};
+                   return {v[0] + 1, cond(v[0] > 0, counted, [&] { return identity(x); })};
                  },
                  {graph.constant(0), graph.constant(1.0F)});
   const Session session(graph);
