@@ -3,6 +3,7 @@
 #include "common.h"
 #include "core/denormals.h"
 #include "ops/common.h"
+#include "runtime/data/pipeline.h"
 
 namespace flowstone::python {
 namespace {
@@ -24,6 +25,7 @@ class HeldGil {
 };
 
 void call_python(KernelContext& k) {
+  const data::ForeignCall foreign;
   const DenormalMode kept(false);
   const HeldGil gil;
   if (!caller.is_valid()) fail(Code::kNotFound, "a saved graph cannot hold a Python function");
