@@ -5,6 +5,7 @@
 #include <nanobind/stl/string.h>
 
 #include "common.h"
+#include "runtime/queue.h"
 
 namespace flowstone::python {
 namespace {
@@ -13,11 +14,27 @@ using namespace nb::literals;
 
 constexpr int kDeepestNesting = 500;
 
+constexpr std::chrono::milliseconds kSuspiciousWait(1000);
+constexpr std::chrono::milliseconds kRepeatingTime(20);
+
+// The session that this thread is running, as its map from ids to operations.
+thread_local nb::handle running_operations;
+
+// Raises what a signal handler raises, or that a dequeue waits for runners that nobody can start.
 void check_signals() {
+  const std::optional<std::string> starved = Queue::starving_this_thread(kSuspiciousWait);
   PyGILState_STATE state = {};
   take_gil([&] { state = PyGILState_Ensure(); });
-  const std::exception_ptr raised =
-      PyErr_CheckSignals() < 0 ? std::make_exception_ptr(nb::python_error()) : nullptr;
+  std::exception_ptr raised;
+  try {
+    if (PyErr_CheckSignals() < 0) throw nb::python_error();
+    if (starved) {
+      nb::module_::import_("flowstone.train._queue_runner")
+          .attr("check_starved")(running_operations(0).attr("graph"), *starved);
+    }
+  } catch (const nb::python_error&) {
+    raised = std::current_exception();
+  }
   PyGILState_Release(state);
   if (raised) std::rethrow_exception(raised);
 }
@@ -72,6 +89,19 @@ class SessionHandle {
     return nested;
   }
 
+  // A queue runner's inner loop, which would crawl if each run had to win the GIL back.
+  void repeat(nb::handle fetch) {
+    Call call;
+    if (!gather(fetch, nb::none(), call)) throw TypeError("expected a tensor or an operation");
+    call.results.resize(call.request.fetches.size());
+    without_gil([&] {
+      const auto end = std::chrono::steady_clock::now() + kRepeatingTime;
+      do {
+        session_.run(call.request, {}, call.results, {0, check_signals});
+      } while (std::chrono::steady_clock::now() < end);
+    });
+  }
+
   std::string explain(nb::handle fetches, nb::handle feed_dict) {
     Call call;
     if (!gather(fetches, feed_dict, call))
@@ -101,6 +131,7 @@ class SessionHandle {
  private:
   void without_gil(FunctionRef<void()> work) {
     std::exception_ptr raised;
+    const nb::handle outer = std::exchange(running_operations, operation_);
     PyThreadState* thread = PyEval_SaveThread();
     try {
       work();
@@ -108,6 +139,7 @@ class SessionHandle {
       raised = std::current_exception();
     }
     take_gil([&] { PyEval_RestoreThread(thread); });
+    running_operations = outer;
     if (!raised) return;
     try {
       std::rethrow_exception(raised);
@@ -246,6 +278,7 @@ void bind_session(nb::module_& module) {
           "cpu_devices"_a = 1, "allow_soft_placement"_a = false, "log_device_placement"_a = false,
           "timeout_ms"_a = 0, "optimize"_a = true)
       .def("run", &SessionHandle::run, "fetches"_a.none(), "feed_dict"_a.none(), "timeout_ms"_a = 0)
+      .def("repeat", &SessionHandle::repeat)
       .def("explain", &SessionHandle::explain, "fetches"_a, "feed_dict"_a.none())
       .def("close", &SessionHandle::close);
 }

@@ -78,6 +78,9 @@ __getattr__, __dir__ = _lazy_namespace(
         "flowstone._messages",
         "flowstone._tensor_proto",
         "flowstone._importer",
+        # Queues.
+        "flowstone._ops.queues",
+        "flowstone._ops.readers",
         # Text.
         "flowstone._ops.strings",
         "flowstone.io._bytes",
@@ -97,6 +100,7 @@ __getattr__, __dir__ = _lazy_namespace(
         "errors",
         "graph_util",
         "nest",
+        "queue",
         "random",
         "sets",
         "sparse",

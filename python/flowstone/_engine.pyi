@@ -170,6 +170,9 @@ class Session:
         RuntimeError once closed.
         """
 
+    def repeat(self, fetch: Any) -> None:
+        """Runs a tensor or an operation at least once, and again for some milliseconds."""
+
     def explain(self, fetches: Sequence[Any], feed_dict: dict[Any, Any] | None) -> str:
         """The plan for these fetches and the shapes of these feeds, as text."""
 

@@ -67,3 +67,8 @@ def test_char_rnn(run, tmp_path):
 def test_physics_informed(run):
     output = run("physics_informed.py", "--steps", "600", "--points", "200").stdout
     assert float(re.search(r"exact solution (\S+)", output)[1]) < 0.03
+
+
+def test_csv_queue(run):
+    output = run("csv_queue.py").stdout
+    assert output == "the data ended after 150 steps\ny = 3.00 a -2.00 b +1.00\n"

@@ -12,7 +12,7 @@ from flowstone import _engine
 from flowstone._framework.defaults import pushed, stacks, withdraw
 from flowstone._framework.fetches import flatten_feeds, flatten_fetches, nest_results, resolve
 from flowstone._framework.graph import Graph, get_default_graph
-from flowstone.errors import OpError, UnimplementedError
+from flowstone.errors import AbortedError, OpError, OutOfRangeError, UnimplementedError
 
 __all__ = ["InteractiveSession", "OpError", "Session"]
 
@@ -73,6 +73,8 @@ class Session:
             graph._engine_graph, functools.partial(resolve, graph), graph._operation, **options
         )
         self._run: Callable[..., Any] = self._engine_session.run
+        # For each queue that a runner's failure has closed: that, and whether a coordinator has it.
+        self._queue_failures: dict[str, tuple[BaseException, bool]] = {}
 
     @property
     def graph(self) -> Graph:
@@ -100,11 +102,31 @@ class Session:
         if options is not None:
             _check_message(options, "RunOptions", "options")
             timeout_ms = options.timeout_in_ms
-        result = self._run(fetches, feed_dict, timeout_ms)
-        if result is not NotImplemented:
-            return result
-        values = self._run(flatten_fetches(fetches), flatten_feeds(feed_dict), timeout_ms)
+        try:
+            result = self._run(fetches, feed_dict, timeout_ms)
+            if result is not NotImplemented:
+                return result
+            values = self._run(flatten_fetches(fetches), flatten_feeds(feed_dict), timeout_ms)
+        except OutOfRangeError as end:
+            self._raise_if_runner_failed(end)
+            raise
         return nest_results(fetches, iter(values))
+
+    def _repeat(self, fetch: Any) -> None:
+        """Runs `fetch` over and over for some milliseconds, without coming back to Python."""
+        try:
+            (self._engine_session or _refuse_closed()).repeat(fetch)
+        except OutOfRangeError as end:
+            self._raise_if_runner_failed(end)
+            raise
+
+    def _raise_if_runner_failed(self, end: OutOfRangeError) -> None:
+        for queue, (cause, is_reported) in self._queue_failures.copy().items():
+            if f"'{queue}' is closed" in end.message:
+                # With no coordinator to raise it later, it must not pass for the end of the data.
+                kind = OutOfRangeError if is_reported else AbortedError
+                reason = f"It was closed early, because of {type(cause).__name__}: {cause}"
+                raise kind(None, end.op, f"{end.message}\n{reason}") from cause
 
     def make_callable(
         self, fetches: Any, feed_list: Sequence[Any] | None = None, accept_options: bool = False

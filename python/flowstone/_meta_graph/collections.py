@@ -56,9 +56,16 @@ def _saver_from_proto(saver_def: Any, import_scope: str | None) -> Any:
     return tf.train.Saver.from_proto(saver_def, import_scope=import_scope)
 
 
+def _runner_from_proto(runner_def: Any, import_scope: str | None) -> Any:
+    return tf.train.QueueRunner.from_proto(runner_def, import_scope=import_scope)
+
+
 for _key in VARIABLE_COLLECTIONS:
     register_proto_function(_key, _messages.VariableDef, _own_proto, Variable.from_proto)
 register_proto_function(GraphKeys.SAVERS, _messages.SaverDef, _own_proto, _saver_from_proto)
+register_proto_function(
+    GraphKeys.QUEUE_RUNNERS, _messages.QueueRunnerDef, _own_proto, _runner_from_proto
+)
 
 
 def _as_message(key: str, items: list[Any], scope: str | None) -> Any:

@@ -18,6 +18,11 @@ __getattr__, __dir__ = _lazy_namespace(
         "flowstone.train._checkpoint_reader",
         "flowstone.summary._reader",
         "flowstone.train._example",
+        "flowstone.train._coordinator",
+        "flowstone.train._queue_runner",
+        "flowstone.train._producers",
+        "flowstone.train._batching",
     ],
+    submodules=["queue_runner"],
     unlisted=_v0.TRAIN,
 )

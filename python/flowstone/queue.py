@@ -1,0 +1,5 @@
+"""`tf.queue`."""
+
+from flowstone._namespace import lazy_namespace as _lazy_namespace
+
+__getattr__, __dir__ = _lazy_namespace(__name__, parts=["flowstone._ops.queues"])

@@ -1,0 +1,5 @@
+"""`tf.train.queue_runner`."""
+
+from flowstone._namespace import lazy_namespace as _lazy_namespace
+
+__getattr__, __dir__ = _lazy_namespace(__name__, parts=["flowstone.train._queue_runner"])
