@@ -171,8 +171,10 @@ def test_the_consumer_hears_why_a_runner_died(is_coordinated):
 
 def test_runners_never_started_then_started_late_and_left_running():
     process = run_script("""
-item = tf.train.batch([tf.train.string_input_producer(["a"]).dequeue()], 1)
+names = tf.train.string_input_producer(["a"])
 sess = tf.Session()
+tf.train.start_queue_runners(sess, tf.train.Coordinator())
+item = tf.train.batch([names.dequeue()], 1)
 try:
     sess.run(item)
 except tf.errors.FailedPreconditionError as error:

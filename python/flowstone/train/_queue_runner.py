@@ -24,6 +24,27 @@ _runners: weakref.WeakSet[QueueRunner] = weakref.WeakSet()
 _crews: weakref.WeakSet[_Crew] = weakref.WeakSet()
 
 
+def _engine_name(queue: Any) -> str:
+    """What the engine's messages call a queue, which an imported runner holds as an operation."""
+    op = getattr(queue, "queue_ref", queue)
+    op = getattr(op, "op", op)
+    is_queue = isinstance(op, tf.Operation) and op.type.removesuffix("V2").endswith("Queue")
+    return (tf.compat.as_str(op.get_attr("shared_name")) if is_queue else "") or str(op.name)
+
+
+def _may_reach(fetches: list[Any], queue: str) -> bool:
+    """Whether running these involves the queue, or Python code that might."""
+    pending, seen = [getattr(fetch, "op", fetch) for fetch in fetches], set()
+    while pending:
+        op = pending.pop()
+        if op not in seen:
+            seen.add(op)
+            if "PyFunc" in op.type or "Iterator" in op.type or _engine_name(op) == queue:
+                return True
+            pending += [*(tensor.op for tensor in op.inputs), *op.control_inputs]
+    return False
+
+
 class _Crew:
     """The threads of one runner in one session. The last to end closes the queue."""
 
@@ -36,6 +57,10 @@ class _Crew:
             threading.Thread(target=self.work, args=(op,), name=f"QueueRunner {op.name}")
             for op in runner.enqueue_ops
         ]
+        self.threads = list(self.workers)
+        if coord is not None:
+            name = f"Closer {runner.name}"
+            self.threads.append(threading.Thread(target=self.cancel_on_stop, name=name))
         _crews.add(self)
 
     @property
@@ -75,7 +100,9 @@ class _Crew:
 
     def blame(self, cause: BaseException | None, is_reported: bool) -> None:
         if cause is not None and isinstance(self.sess, Session):
-            self.sess._queue_failures.setdefault(self.runner._engine_name, (cause, is_reported))
+            self.sess._queue_failures.setdefault(
+                _engine_name(self.runner.queue), (cause, is_reported)
+            )
 
     def close(self, op: Any) -> None:
         self.blame(getattr(self.coord, "_failure", None), is_reported=True)
@@ -109,14 +136,17 @@ def check_starved(graph: Any, queue: str) -> None:
     """The engine calls this now and then from a thread that has long been waiting to dequeue."""
     with _registry_lock:
         runners, crews = list(_runners), list(_crews)
-    runners = [r for r in runners if r.close_op.graph is graph and r._engine_name == queue]
+    runners = [r for r in runners if r.close_op.graph is graph and _engine_name(r.queue) == queue]
     if not runners or any(crew.runner in runners and crew.is_working for crew in crews):
         return
     message = (
         f"This run waits for the queue '{queue}', whose queue runner has not been started. "
         "Call tf.train.start_queue_runners(sess) after building the pipeline and before reading it."
     )
-    if len(sys._current_frames()) == 1:
+    # Runners that were started before this part of the pipeline was built are no help to it.
+    unrelated = [crew for crew in crews if not _may_reach(crew.runner.enqueue_ops, queue)]
+    helpless = {thread.ident for crew in unrelated for thread in crew.threads if thread.is_alive()}
+    if set(sys._current_frames()) - helpless == {threading.get_ident()}:
         raise errors.FailedPreconditionError(None, None, message)
     # Any other thread may yet start the runner or fill the queue.
     if not runners[0]._has_warned:
@@ -174,14 +204,6 @@ class QueueRunner:
     def name(self) -> str:
         return str(self.queue.name)
 
-    @property
-    def _engine_name(self) -> str:
-        """What the engine's messages call the queue."""
-        op = getattr(self.queue, "queue_ref", self.queue)
-        op = getattr(op, "op", op)
-        is_queue = isinstance(op, tf.Operation) and op.type.removesuffix("V2").endswith("Queue")
-        return (tf.compat.as_str(op.get_attr("shared_name")) if is_queue else "") or self.name
-
     def create_threads(
         self, sess: Any, coord: Any = None, daemon: bool = False, start: bool = False
     ) -> list[threading.Thread]:
@@ -194,16 +216,13 @@ class QueueRunner:
                 return []
             self.exceptions_raised = []
             crew = _Crew(self, sess, coord)
-        threads = list(crew.workers)
-        if coord is not None:
-            threads.append(threading.Thread(target=crew.cancel_on_stop, name=f"Closer {self.name}"))
-        for thread in threads:
+        for thread in crew.threads:
             thread.daemon = True
             if coord is not None:
                 coord.register_thread(thread)
             if start:
                 thread.start()
-        return threads
+        return list(crew.threads)
 
     def to_proto(self, export_scope: str | None = None) -> Any:
         from flowstone import _messages
