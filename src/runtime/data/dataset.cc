@@ -34,7 +34,9 @@ void Structure::check_against(std::string_view name, const Structure& other,
 }
 
 Tensor to_tensor(Dataset dataset) {
-  return Tensor::scalar<Handle>(std::make_shared<Dataset>(std::move(dataset)));
+  Tensor tensor(DType::kVariant, {});
+  *tensor.data<Handle>() = std::make_shared<Dataset>(std::move(dataset));
+  return tensor;
 }
 
 const Dataset& dataset_in(const Tensor& tensor) {
