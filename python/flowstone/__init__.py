@@ -95,6 +95,7 @@ __getattr__, __dir__ = _lazy_namespace(
         "compat",
         "core",
         "saved_model",
+        "data",
         "debugging",
         "dtypes",
         "errors",

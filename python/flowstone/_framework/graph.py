@@ -29,6 +29,7 @@ class Graph:
     """A set of operations that only grows. Each thread has scopes of its own on it."""
 
     building_function = False
+    _outer: Graph | None = None  # of a function's body
 
     def __init__(self) -> None:
         self.seed: int | None = None
@@ -172,9 +173,15 @@ class Graph:
             return self._element_named(name)
         if not isinstance(obj, (Tensor, Operation)) or type(obj) not in allowed:
             raise TypeError(f"Cannot convert a {type(obj).__name__} into a {wanted}")
-        if obj.graph is not self:
-            raise ValueError(f"{obj!r} is not an element of this graph")
-        return obj
+        return obj if obj.graph is self else self._capture(obj)
+
+    def _sees(self, graph: Graph) -> bool:
+        """Whether nodes here can use the tensors of `graph`."""
+        return graph is self
+
+    def _capture(self, element: Tensor | Operation) -> Tensor:
+        """What stands here for an element of another graph."""
+        raise ValueError(f"{element!r} is not an element of this graph")
 
     def _element_named(self, name: str) -> Tensor | Operation:
         node_name, colon, index = name.partition(":")
@@ -360,12 +367,17 @@ def reset_default_graph() -> None:
 
 
 def graph_of(values: Iterable[Any]) -> Graph:
-    """The one graph that the graph elements among `values` belong to, or else the default."""
-    first = None
+    """The one graph that the graph elements among `values` belong to, or else the default.
+
+    While a function is built, the elements of the graphs around it count as its own.
+    """
+    default, first = get_default_graph(), None
     for value in values:
         if isinstance(value, (Operand, Operation, Composite)):
+            if default.building_function and default._sees(value.graph):
+                continue
             if first is None:
                 first = value
             elif value.graph is not first.graph:
                 raise ValueError(f"{value!r} must be from the same graph as {first!r}")
-    return get_default_graph() if first is None else first.graph
+    return default if first is None else first.graph

@@ -104,9 +104,11 @@ class OpBuilder:
         finally:
             stacks.graphs.pop()
             state.scope = outer_scope
-        for tensor in inputs:
+        for position, tensor in enumerate(inputs):
             if tensor.graph is not graph:
-                raise ValueError(f"{tensor!r} must be from the same graph as '{node_name}'")
+                if not graph._sees(tensor.graph):
+                    raise ValueError(f"{tensor!r} must be from the same graph as '{node_name}'")
+                inputs[position] = graph._capture(tensor)
         node = graph._add_node(self._type, node_name, [t._endpoint for t in inputs], attrs)
         return self._outputs(graph, node)
 

@@ -1,7 +1,7 @@
 """Scopes on the default graph."""
 
-from collections.abc import Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from flowstone._framework.defaults import stacks, withdraw
@@ -75,6 +75,19 @@ def container(container_name: str) -> AbstractContextManager[str]:
     return get_default_graph().container(container_name)
 
 
-def init_scope() -> AbstractContextManager[None]:
-    """Leaves all branches, loops and control dependencies, but keeps the name scope."""
-    return control_dependencies(None)
+@contextmanager
+def outside_functions() -> Iterator[None]:
+    """Leaves the bodies of the functions that are being built, for the graph around them."""
+    graph = get_default_graph()
+    if graph._outer is None:
+        yield
+    else:
+        with graph._outer.as_default(), outside_functions():
+            yield
+
+
+@contextmanager
+def init_scope() -> Iterator[None]:
+    """Leaves all functions, branches, loops and control dependencies, but keeps the name scope."""
+    with outside_functions(), control_dependencies(None):
+        yield

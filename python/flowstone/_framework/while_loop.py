@@ -105,7 +105,8 @@ class _Loop:
     def _enter(self, context: _engine.FlowContext) -> list[_engine.Endpoint]:
         state, engine, heads = self._graph._state, self._graph._engine_graph, []
         outside = self._graph._site()
-        initials = [engine.capture(_carrier(leaf)._endpoint, outside) for leaf in self._leaves]
+        carriers = [self._graph.as_graph_element(_carrier(leaf)) for leaf in self._leaves]
+        initials = [engine.capture(carrier._endpoint, outside) for carrier in carriers]
         for initial, shape in zip(initials, self._shapes, strict=True):
             site = _engine.Site(state.scope, state.device, context, state.control_inputs([initial]))
             heads.append(engine.add_loop_variable(site, initial, shape._sizes))

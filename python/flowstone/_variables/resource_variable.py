@@ -8,6 +8,7 @@ from typing import Any
 from flowstone._framework import raw
 from flowstone._framework.convert import TensorLike, convert_to_tensor
 from flowstone._framework.dtypes import DType, as_dtype
+from flowstone._framework.graph import graph_of
 from flowstone._framework.operation import Operation
 from flowstone._framework.scopes import colocate_with, device, name_scope
 from flowstone._framework.tensor import Tensor
@@ -110,7 +111,7 @@ class ResourceVariable(Variable):
             # These always lock, and an assignment is always checked against the static shape.
             attrs.pop("use_locking", None)
             attrs.pop("validate_shape", None)
-            with self.graph.as_default():
+            with graph_of([self]).as_default():
                 inputs = (*inputs[:-1], convert_to_tensor(inputs[-1], self._dtype))
         if op_type == "Assign":
             self._shape.assert_is_compatible_with(inputs[0].shape)
@@ -151,4 +152,4 @@ class _WrittenVariable(ResourceVariable):
         return self._last_write
 
     def _ordered(self) -> contextlib.AbstractContextManager[None]:
-        return self.graph.control_dependencies([self._last_write])
+        return self._last_write.graph.control_dependencies([self._last_write])

@@ -13,7 +13,7 @@ from flowstone._framework.dtypes import DType
 from flowstone._framework.graph import Graph
 from flowstone._framework.operand import Operand
 from flowstone._framework.operation import Operation
-from flowstone._framework.scopes import init_scope, name_scope
+from flowstone._framework.scopes import init_scope, name_scope, outside_functions
 from flowstone._framework.tensor import Tensor
 from flowstone._framework.tensor_shape import TensorShape, as_shape
 from flowstone._variables.graph_state import state_of
@@ -76,7 +76,8 @@ def resource_variables_enabled() -> bool:
 def _kind_of_variable(use_resource: bool | None) -> type[Variable]:
     if use_resource is None:
         use_resource = tf.get_variable_scope().use_resource
-    if _resource_by_default if use_resource is None else use_resource:
+    by_default = _resource_by_default or tf.get_default_graph().building_function
+    if by_default if use_resource is None else use_resource:
         from flowstone._variables.resource_variable import ResourceVariable
 
         return ResourceVariable
@@ -151,7 +152,7 @@ class Variable(Operand):
         self._save_slice_info: Any = None
 
         values = [] if callable(initial_value) else [initial_value]
-        with name_scope(name, "Variable", values) as scope, init_scope():
+        with outside_functions(), name_scope(name, "Variable", values) as scope, init_scope():
             self._initial_value = _initial_tensor(initial_value, dtype, scope, self._is_resource)
             # A resource variable takes whatever is known of its initial value's shape.
             validate_shape = validate_shape and not self._is_resource
