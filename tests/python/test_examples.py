@@ -72,3 +72,9 @@ def test_physics_informed(run):
 def test_csv_queue(run):
     output = run("csv_queue.py").stdout
     assert output == "the data ended after 150 steps\ny = 3.00 a -2.00 b +1.00\n"
+
+
+def test_dataset_records(run):
+    output = run("dataset_records.py").stdout
+    assert output.count("epoch") == 3
+    assert float(re.findall(r"test accuracy (\S+)", output)[-1]) > 0.9

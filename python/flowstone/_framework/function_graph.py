@@ -23,9 +23,11 @@ def attrs_of(node: _engine.Node) -> dict[str, Any]:
     return {name: node.attr(name)[2] for name in node.attr_names() if name != "_class"}
 
 
-def is_stateful(op_type: str) -> bool:
-    op = _engine.find_op(op_type)
-    return op is not None and op.is_stateful
+def has_state(node: _engine.Node) -> bool:
+    """A node that makes a dataset has none, whatever its op says: it only gives a recipe."""
+    op = _engine.find_op(node.type)
+    is_recipe = "Dataset" in node.type and node.dtype(0) == dtypes.variant._base_enum
+    return op is not None and op.is_stateful and not is_recipe
 
 
 def _variable_behind(tensor: Tensor) -> Tensor | None:
@@ -38,7 +40,7 @@ def _variable_behind(tensor: Tensor) -> Tensor | None:
 
 def _has_effect(node: _engine.Node) -> bool:
     """Whether a call has to run this node even if no result needs it."""
-    if not is_stateful(node.type) or node.type in _VARIABLES or "Dataset" in node.type:
+    if not has_state(node) or node.type in _VARIABLES:
         return False
     context = node.context
     while context is not None and not context.is_loop:

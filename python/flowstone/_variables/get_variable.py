@@ -20,7 +20,7 @@ from flowstone._variables.variable import (
     VariableAggregation,
     VariableSynchronization,
     is_trainable,
-    resource_variables_enabled,
+    uses_resource,
 )
 
 __all__ = ["get_local_variable", "get_variable"]
@@ -157,7 +157,7 @@ def _find_or_make(
         name=name,
         dtype=None if from_value else dtype,
         constraint=constraint,
-        use_resource=resource_variables_enabled() if use_resource is None else use_resource,
+        use_resource=uses_resource(use_resource),
         synchronization=synchronization,
         aggregation=aggregation,
     )

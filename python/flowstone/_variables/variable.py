@@ -73,11 +73,16 @@ def resource_variables_enabled() -> bool:
     return _resource_by_default
 
 
+def uses_resource(requested: bool | None) -> bool:
+    if requested is None:
+        return _resource_by_default or tf.get_default_graph().building_function
+    return requested
+
+
 def _kind_of_variable(use_resource: bool | None) -> type[Variable]:
     if use_resource is None:
         use_resource = tf.get_variable_scope().use_resource
-    by_default = _resource_by_default or tf.get_default_graph().building_function
-    if by_default if use_resource is None else use_resource:
+    if uses_resource(use_resource):
         from flowstone._variables.resource_variable import ResourceVariable
 
         return ResourceVariable

@@ -7,7 +7,7 @@ from typing import Any
 
 from flowstone import _engine
 from flowstone._framework import raw
-from flowstone._framework.function_graph import FunctionGraph, attrs_of, is_stateful
+from flowstone._framework.function_graph import FunctionGraph, attrs_of, has_state
 from flowstone._framework.graph import get_default_graph
 from flowstone._framework.tensor import Tensor
 from flowstone.data import _structure
@@ -73,8 +73,7 @@ def _ancestors(tensor: Tensor) -> list[_engine.Node]:
 
 
 def _check_copyable(node: _engine.Node) -> None:
-    has_state = is_stateful(node.type) and "Dataset" not in node.type and node.type not in _COPYABLE
-    if has_state or node.type == "Placeholder":
+    if (has_state(node) and node.type not in _COPYABLE) or node.type == "Placeholder":
         raise ValueError(
             f"A one-shot iterator cannot use a dataset that depends on '{node.name}', "
             f"a {node.type}. Use make_initializable_iterator(), and run its initializer."

@@ -54,8 +54,9 @@ class KeyValueTensorInitializer(TableInitializerBase):
         value_dtype: Any = None,
         name: str | None = None,
     ) -> None:
-        self._keys = tf.convert_to_tensor(keys, key_dtype, "keys")
-        self._values = tf.convert_to_tensor(values, value_dtype, "values")
+        with tf.init_scope():
+            self._keys = tf.convert_to_tensor(keys, key_dtype, "keys")
+            self._values = tf.convert_to_tensor(values, value_dtype, "values")
         self._name = name or "key_value_init"
         super().__init__(self._keys.dtype, self._values.dtype)
 
@@ -97,7 +98,8 @@ class TextFileInitializer(TableInitializerBase):
                 raise ValueError(f"Line numbers are int64, not {dtype.name}")
         if vocab_size is not None and vocab_size <= 0:
             raise ValueError(f"Invalid vocab_size {vocab_size}")
-        self._filename = tf.convert_to_tensor(filename, tf.string, "asset_path")
+        with tf.init_scope():
+            self._filename = tf.convert_to_tensor(filename, tf.string, "asset_path")
         self._name = name
         self._attrs = {
             "key_index": key_index,
