@@ -104,6 +104,29 @@ class Reader {
     return drafts;
   }
 
+  // A function finds a reference variable by the name of its node, which an import may change.
+  void follow_renamed_variables(const Drafts& drafts) const {
+    const auto shared_name = [](const Node* node) -> const std::string* {
+      const bool is_variable =
+          node != nullptr && (node->type() == "VariableV2" || node->type() == "Variable");
+      return is_variable ? &node->attr("shared_name").as_string() : nullptr;
+    };
+    std::unordered_map<std::string, std::string> new_names;
+    for (const Draft& draft : drafts) {
+      const std::string* name = shared_name(draft.node);
+      if (name != nullptr && name->empty()) new_names[draft.name] = draft.node->name;
+    }
+    for (const auto& entry : functions_) {
+      Graph& body = *entry.second->body;
+      for (int id = 0; id < body.size(); ++id) {
+        const std::string* name = shared_name(&body.node(id));
+        if (name != nullptr && new_names.contains(*name)) {
+          body.set_attr(body.node(id), "shared_name", new_names.at(*name));
+        }
+      }
+    }
+  }
+
  private:
   // Marks a function as being read, for as long as it is.
   class Call {
@@ -447,8 +470,11 @@ void parse_graph_def(std::string_view bytes, proto::GraphDef& message) {
 
 ImportedNodes import_graph_def(Graph& graph, const proto::GraphDef& message,
                                const ImportOptions& options) {
-  Drafts drafts = Reader(message).read();
-  return build(graph, drafts, options);
+  Reader reader(message);
+  Drafts drafts = reader.read();
+  ImportedNodes nodes = build(graph, drafts, options);
+  reader.follow_renamed_variables(drafts);
+  return nodes;
 }
 
 ImportedNodes import_graph_def(Graph& graph, std::string_view bytes, const ImportOptions& options) {

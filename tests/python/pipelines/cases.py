@@ -43,7 +43,7 @@ def sources(tf):
         "generator/raises": lambda: D.from_generator(lambda: (1 // n for n in (1, 0)), tf.int32),
         "files": lambda: D.list_files("./*.txt", seed=3).repeat(2),
         "files/sorted": lambda: D.list_files("./*.txt", shuffle=False),
-        "files/none": lambda: D.list_files("./*.none"),
+        "files/none": initializable_only(lambda: D.list_files("./*.none")),
         "lines": lambda: Lines(["a.txt", "b.txt"]),
         "lines/parallel": lambda: Lines(["a.txt", "c.txt", "b.txt"], num_parallel_reads=2),
         "lines/missing": lambda: Lines(["c.txt", "none"]),
