@@ -120,8 +120,10 @@ class Reader {
       Graph& body = *entry.second->body;
       for (int id = 0; id < body.size(); ++id) {
         const std::string* name = shared_name(&body.node(id));
-        if (name != nullptr && new_names.contains(*name)) {
-          body.set_attr(body.node(id), "shared_name", new_names.at(*name));
+        if (name == nullptr || !new_names.contains(*name)) continue;
+        // No session has seen the body yet.
+        for (NamedAttr& attr : body.node(id).attrs) {
+          if (attr.name == "shared_name") attr.value = Attr(new_names.at(*name));
         }
       }
     }

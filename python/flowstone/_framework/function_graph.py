@@ -55,6 +55,7 @@ class FunctionGraph(Graph):
     """
 
     building_function = True
+    reads_reference_variable = False
 
     def __init__(self, outer: Graph) -> None:
         super().__init__()
@@ -88,10 +89,12 @@ class FunctionGraph(Graph):
         tensor = element if variable is None else variable
         if tensor not in self._stand_ins:
             node = tensor._node
+            outside = self._outer.as_graph_element(tensor)
             if variable is None:
-                self.captured.append(self._outer.as_graph_element(tensor))
+                self.captured.append(outside)
                 stand_in = self.add_argument(tensor.dtype, tensor.shape, "captured")
             else:
+                self.reads_reference_variable |= tensor.dtype._is_ref_dtype
                 attrs = attrs_of(node)
                 attrs["shared_name"] = attrs["shared_name"] or node.name.encode()
                 stand_in = self._add_source(node.type, node.name, attrs)

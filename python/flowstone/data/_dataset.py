@@ -103,7 +103,13 @@ class Dataset(Structured):
         return Dataset(variant, structure, self._options)
 
     def _calling(self, op: Any, f: Traced, structure: Structure, *inputs: Any) -> Dataset:
-        return self._then(op, f.captured, *inputs, f=f.function, structure=structure)
+        return self._using(f)._then(op, f.captured, *inputs, f=f.function, structure=structure)
+
+    def _using(self, *functions: Traced) -> Dataset:
+        options = Options()
+        if any(f.reads_reference_variable for f in functions):
+            options._reads_reference_variable = True
+        return self.with_options(options)
 
     # Sources.
 
@@ -296,7 +302,7 @@ class Dataset(Structured):
     def filter(self, predicate: Function) -> Dataset:
         f = Traced(predicate, self._structure, "filter")
         f.expect_scalar(dtypes.bool)
-        return self._then(raw.FilterDataset, f.captured, predicate=f.function)
+        return self._using(f)._then(raw.FilterDataset, f.captured, predicate=f.function)
 
     map_with_legacy_function = map
     filter_with_legacy_function = filter
@@ -351,7 +357,8 @@ class Dataset(Structured):
 
     def _with_options_applied(self) -> Dataset:
         dataset, settings = self, self._options.experimental_optimization
-        if rewrites := settings._rewrites():
+        rewrites = settings._rewrites()
+        if rewrites and not self._options._reads_reference_variable:
             dataset = dataset._then(raw.OptimizeDataset, constant(rewrites, name="optimizations"))
         return dataset if settings.autotune is False else dataset._then(raw.ModelDataset)
 

@@ -72,8 +72,11 @@ class Options(_Settings):
     """What `Dataset.with_options` takes."""
 
     experimental_optimization: Any
+    _reads_reference_variable: bool | None
 
     _types: ClassVar[dict[str, type]] = {
+        # TensorFlow does not rewrite such a pipeline, which shows in the order of a shuffle.
+        "_reads_reference_variable": bool,
         "experimental_deterministic": bool,
         "experimental_optimization": OptimizationOptions,
         "experimental_slack": bool,

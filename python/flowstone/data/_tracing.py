@@ -14,7 +14,7 @@ from flowstone.data import _structure
 from flowstone.data._structure import DatasetSpec, Structure
 
 # Stateful, but a copy does what the original does.
-_COPYABLE = ("Assert", "MatchingFiles", "Print", "ReadFile")
+_COPYABLE = ("Assert", "MatchingFiles", "PlaceholderWithDefault", "Print", "ReadFile")
 
 
 class Traced:
@@ -35,6 +35,7 @@ class Traced:
         self.structure: Structure = _structure.map_leaves(_structure.spec_of, result)
         self.function = graph.finish(f"Dataset_{caller}", results)
         self.captured = graph.captured
+        self.reads_reference_variable = graph.reads_reference_variable
 
     def _as_result(self, value: Any) -> Any:
         try:

@@ -113,7 +113,7 @@ def group_by_window(
         reduce = Traced(reduce_func, (key_spec, DatasetSpec(dataset._structure)), caller)
         size = Traced(size_of, key_spec, caller)
         size.expect_scalar(dtypes.int64)
-        return dataset._then(
+        return dataset._using(key, reduce, size)._then(
             raw.ExperimentalGroupByWindowDataset,
             key.captured,
             reduce.captured,

@@ -32,10 +32,12 @@ def sources(tf):
             tf.placeholder_with_default([1], [None])
         ),
         "slices/random": lambda: D.from_tensor_slices(tf.random_uniform([3])),
-        "slices/cond": lambda: R(
-            tf.cast(tf.cond(tf.constant(True), lambda: 2, lambda: 3), "int64")
+        "slices/cond": initializable_only(
+            lambda: R(tf.cast(tf.cond(tf.constant(True), lambda: 2, lambda: 3), "int64"))
         ),
-        "slices/loop": initializable_only(lambda: D.from_tensors(tf.while_loop(lambda i: i < 5, lambda i: i + 2, [0]))),
+        "slices/loop": initializable_only(
+            lambda: D.from_tensors(tf.while_loop(lambda i: i < 5, lambda i: i + 2, [0]))
+        ),
         "generator": lambda: D.from_generator(words, types, {"n": [None], "w": []}).repeat(2),
         "generator/args": lambda: R(3).flat_map(lambda n: D.from_generator(words, types, args=[n])),
         "generator/shape": lambda: D.from_generator(lambda: [[1], [1, 2]], tf.int32, [1]),
@@ -90,6 +92,13 @@ def arrangements(tf):
         "shuffle/same": lambda: R(6).shuffle(4, 1, reshuffle_each_iteration=False).repeat(2),
         "shuffle/after_repeat": lambda: R(6).repeat(2).shuffle(4, seed=1),
         "shuffle/untuned": untuned,
+        "shuffle/inner_repeat": lambda: R(2).flat_map(lambda _: R(5).shuffle(5, 1).repeat(2)),
+        "shuffle/single": lambda: D.from_tensors(
+            X.get_single_element(R(5).shuffle(5).repeat(2).batch(10))
+        ),
+        "shuffle/captured": lambda: (lambda d: R(2).flat_map(lambda _: d))(
+            R(5).shuffle(5).repeat(2)
+        ),
         "shuffle/inner": lambda: R(3).flat_map(lambda _: R(5).shuffle(5)),
         "shuffle_and_repeat": lambda: R(6).apply(X.shuffle_and_repeat(4, 3, seed=2)),
         "batch": lambda: R(7).batch(2).batch(3, drop_remainder=True),
@@ -196,6 +205,13 @@ def functions(tf):
         "parallel_interleave": lambda: R(6).apply(
             X.parallel_interleave(lambda n: R(n, 2 * n), 3, 2)
         ),
+        **{
+            f"parallel_interleave/{cycle}_{block}": lambda cycle=cycle, block=block: R(9).apply(
+                X.parallel_interleave(lambda n: R(10 * n, 10 * n + n * 5 % 9), cycle, block)
+            )
+            for cycle in (2, 4, 6, 12)
+            for block in (2, 3)
+        },
         "reduce": lambda: D.from_tensors(R(5).reduce(np.int64(1), lambda total, n: total + n)),
         "reduce/growing": lambda: D.from_tensors(
             R(3).reduce(np.zeros(0, "int64"), lambda seen, n: tf.concat([seen, [n]], 0))
