@@ -36,7 +36,8 @@ iterator = tf.data.Iterator.from_structure(train_set.output_types, train_set.out
 start_training, start_test = map(iterator.make_initializer, (train_set, test_set))
 batch = iterator.get_next()
 
-logits = tf.layers.dense(batch["point"], len(CENTRES))
+weights = tf.Variable(tf.random_normal([2, len(CENTRES)]))
+logits = tf.matmul(batch["point"], weights)
 losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels=batch["label"], logits=logits)
 loss = tf.reduce_mean(losses)
 step = tf.train.GradientDescentOptimizer(0.1).minimize(loss)

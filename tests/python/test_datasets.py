@@ -173,3 +173,18 @@ def test_one_shot_iterator_copies_a_loop():
     dataset = Dataset.from_tensors(tf.while_loop(lambda i: i < 5, lambda i: i + 2, [0]))
     with tf.Session() as sess:
         assert drain(sess, dataset.make_one_shot_iterator().get_next()) == [6]
+
+
+def test_parallel_interleave_hands_on_the_block_of_a_last_dataset():
+    # TensorFlow gives this order in most runs, and that of `interleave` in the others.
+    spread = tf.data.experimental.parallel_interleave(lambda n: Dataset.range(10 * n, 11 * n), 3, 2)
+    with tf.Session() as sess:
+        found = drain(sess, Dataset.range(6).apply(spread).make_one_shot_iterator().get_next())
+    assert found == [10, 20, 21, 30, 31, 40, 41, 32, 42, 50, 51, 43, 52, 53, 54]
+
+
+def test_make_initializer_shuffles_without_rewrites():
+    iterator = tf.data.Iterator.from_structure(tf.int64)
+    with tf.Session() as sess:
+        sess.run(iterator.make_initializer(Dataset.range(6).shuffle(6, seed=1).repeat(2)))
+        assert drain(sess, iterator.get_next()) == [4, 5, 1, 2, 3, 0, 4, 3, 1, 5, 0, 2]

@@ -1,5 +1,7 @@
 // The ops that make datasets. They check their arguments; src/runtime/data does the work.
 
+#include <algorithm>
+
 #include "ops/data/common.h"
 #include "ops/sparse.h"
 #include "runtime/data/batches.h"
@@ -156,7 +158,21 @@ void repeated(K& k) {
   const int64_t count = integer(k, "count");
   const Dataset& dataset = input_dataset(k);
   if (count == 1) return pass_on(k);
-  set(k, dataset.repeated ? dataset.repeated(count) : repeat(dataset.source, count));
+  Source plain = repeat(dataset.source, count);
+  if (!dataset.repeated) return set(k, std::move(plain));
+  set(k, [plain = std::move(plain), joined = dataset.repeated(count)](const Scope& scope) {
+    return scope.joins_shuffle_and_repeat ? joined(scope) : plain(scope);
+  });
+}
+
+// Of TensorFlow's rewrites, this is the one that changes the order of elements.
+void optimized(K& k) {
+  const auto rewrites = k.input(1).elements<std::string>();
+  const bool joins = std::count(rewrites.begin(), rewrites.end(), "shuffle_and_repeat_fusion") > 0;
+  set(k, [joins, source = input(k)](Scope scope) {
+    scope.joins_shuffle_and_repeat = joins;
+    return source(scope);
+  });
 }
 
 void taken(K& k) {
@@ -191,9 +207,10 @@ void cached(K& k) {
   set(k, cache(input(k)));
 }
 
-void set_interleave(K& k, int64_t buffer_size) {
+void set_interleave(K& k, int64_t buffer_size, bool hands_on_blocks = false) {
   set(k, interleave(input(k), closure_of(k),
-                    {integer(k, "cycle_length", 1), integer(k, "block_length", 1), buffer_size}));
+                    {integer(k, "cycle_length", 1), integer(k, "block_length", 1), buffer_size,
+                     hands_on_blocks}));
 }
 
 void parallel_interleave(K& k) {
@@ -277,7 +294,7 @@ const OpDef kOps[] = {
     op("ExperimentalParallelInterleaveDataset(input_dataset: variant, other_arguments: "
        "Targuments, cycle_length: int64, block_length: int64, sloppy: bool, "
        "buffer_output_elements: int64, prefetch_input_elements: int64)" WITH_F,
-       [](K& k) { set_interleave(k, integer(k, "buffer_output_elements", 1)); }),
+       [](K& k) { set_interleave(k, integer(k, "buffer_output_elements", 1), true); }),
 
     op("BatchDataset(input_dataset: variant, batch_size: int64)" PLAIN, batched),
     op("BatchDatasetV2(input_dataset: variant, batch_size: int64, drop_remainder: bool)" HANDLE
@@ -318,9 +335,9 @@ const OpDef kOps[] = {
        "; slack_period: int = 0",
        [](K& k) { set(k, prefetch(input(k), tunable(k, "buffer_size", 0))); }),
 
-    // These only tune TensorFlow's own runtime.
     op("OptimizeDataset(input_dataset: variant, optimizations: string)" PLAIN
-       "; optimization_configs: list(string) = []", pass_on),
+       "; optimization_configs: list(string) = []", optimized),
+    // These only tune TensorFlow's own runtime.
     op("ModelDataset(input_dataset: variant)" HANDLE "; cpu_budget: int = 0; " FLOWSTONE_STRUCTURE,
        pass_on),
     op("ExperimentalMaxIntraOpParallelismDataset(input_dataset: variant, "

@@ -44,8 +44,11 @@ using IteratorPtr = std::unique_ptr<Iterator>;
 struct Scope {
   Pipeline& pipeline;
   std::string path;
+  bool joins_shuffle_and_repeat = false;  // an OptimizeDataset has asked for it
 
-  Scope branch(int64_t index) const { return {pipeline, path + '/' + std::to_string(index)}; }
+  Scope branch(int64_t index) const {
+    return {pipeline, path + '/' + std::to_string(index), joins_shuffle_and_repeat};
+  }
 };
 
 // A recipe for iterators.

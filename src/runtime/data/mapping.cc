@@ -98,12 +98,13 @@ class Interleave final : public Iterator {
         input_(input(scope)),
         call_(scope.pipeline, function),
         how_(how),
-        has_threads_(has_threads) {}
+        has_threads_(has_threads),
+        opens_early_(has_threads || how.hands_on_blocks) {}
 
   bool next(Element& element, Pull& pull) override {
     while (true) {
       // Threads need their datasets before their turns come.
-      while (has_threads_ && !has_ended_ && std::ssize(cycle_) < how_.cycle_length)
+      while (opens_early_ && !has_ended_ && std::ssize(cycle_) < how_.cycle_length)
         cycle_.push_back(open(pull));
       if (at_ == std::ssize(cycle_)) {
         if (has_ended_ || at_ == how_.cycle_length) at_ = 0;
@@ -114,8 +115,10 @@ class Interleave final : public Iterator {
       if (place.error) std::rethrow_exception(std::exchange(place.error, nullptr));
       if (place.iterator && take_from(place, element, pull)) return true;
       if (has_ended_ && is_cycle_empty()) return false;
+      const int64_t taken = taken_;
       advance();
-      if (has_threads_) place = open(pull);
+      if (opens_early_) place = open(pull);
+      if (how_.hands_on_blocks && !place.iterator && !place.error) taken_ = taken;
       pull.check();
     }
   }
@@ -169,6 +172,7 @@ class Interleave final : public Iterator {
   Call call_;
   Interleaving how_;
   bool has_threads_;
+  bool opens_early_;
   std::vector<Place> cycle_;
   int64_t at_ = 0;
   int64_t taken_ = 0;

@@ -24,6 +24,8 @@ struct Interleaving {
   int64_t cycle_length = 1;
   int64_t block_length = 1;
   int64_t buffer_size = 0;  // how far a thread reads ahead in each open dataset; 0: no threads
+  // Whether the next place finishes the block of one that ends with nothing to replace it.
+  bool hands_on_blocks = false;
 };
 Source interleave(Source input, Closure function, Interleaving how);
 

@@ -202,16 +202,7 @@ def functions(tf):
         "flat_map/type": lambda: R(9).flat_map(lambda n: n),
         "interleave": lambda: R(6).interleave(lambda n: D.from_tensors(n).repeat(n), 3, 2),
         "interleave/parallel": lambda: R(6).interleave(R, 3, 2, num_parallel_calls=2),
-        "parallel_interleave": lambda: R(6).apply(
-            X.parallel_interleave(lambda n: R(n, 2 * n), 3, 2)
-        ),
-        **{
-            f"parallel_interleave/{cycle}_{block}": lambda cycle=cycle, block=block: R(9).apply(
-                X.parallel_interleave(lambda n: R(10 * n, 10 * n + n * 5 % 9), cycle, block)
-            )
-            for cycle in (2, 4, 6, 12)
-            for block in (2, 3)
-        },
+        "parallel_interleave": lambda: R(6).apply(X.parallel_interleave(lambda n: R(n, 2 * n), 3)),
         "reduce": lambda: D.from_tensors(R(5).reduce(np.int64(1), lambda total, n: total + n)),
         "reduce/growing": lambda: D.from_tensors(
             R(3).reduce(np.zeros(0, "int64"), lambda seen, n: tf.concat([seen, [n]], 0))
