@@ -40,7 +40,8 @@ def lazy_namespace(
         if unlisted and name in unlisted:
             owner, _, attribute = unlisted[name].rpartition(".")
             return getattr(importlib.import_module(owner), attribute)
-        if not name.startswith("__"):
+        # `from flowstone import _engine` asks here first, and must not load every part.
+        if not name.startswith("_"):
             for part in map(importlib.import_module, parts):
                 if name in part.__all__:
                     return names.setdefault(name, getattr(part, name))
