@@ -23,6 +23,7 @@ __getattr__, __dir__ = _lazy_namespace(
     parts=[
         "flowstone.data._transformations",
         "flowstone.data._csv",
+        "flowstone.data._csv_table",
         "flowstone.data._dataset",
         "flowstone.data._iterator",
         "flowstone.data._readers",

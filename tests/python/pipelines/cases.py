@@ -54,6 +54,15 @@ def sources(tf):
         "fixed": lambda: tf.data.FixedLengthRecordDataset("fixed.bin", 3, 2, 1),
         "csv": lambda: X.CsvDataset(["a.txt", "b.txt"], [tf.float32, "-"], header=True),
         "csv/columns": lambda: X.CsvDataset("b.txt", [[""]], select_cols=[1]),
+        "table": lambda: X.make_csv_dataset("table.csv", 2, label_name="a").take(3),
+        "table/columns": lambda: X.make_csv_dataset(
+            "table.csv", 2, select_columns=["c", "a"], num_epochs=2, shuffle_seed=1
+        ),
+        "table/once": lambda: X.make_csv_dataset("table.csv", 2, num_epochs=1),
+        "table/defaults": lambda: X.make_csv_dataset(
+            "[ab].txt", 2, ["n", "s"], [tf.float32, "-"], header=False, shuffle=False, num_epochs=2
+        ),
+        "table/label": lambda: X.make_csv_dataset("table.csv", 2, label_name="z"),
         "counter": lambda: X.Counter(3, -2, tf.int32).take(4),
     }
 

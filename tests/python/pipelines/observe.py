@@ -10,6 +10,7 @@ ANSWERS = Path(__file__).with_name("answers.json")
 FILES = {
     "a.txt": b"1,x\n2,y\n3,z\n",
     "b.txt": b'4,\n5,"u,v"',
+    "table.csv": b"a,b,c,d,e\n1,2.5,x,3000000000,\n2,,y,1,\n3,1e3,,2,\n",
     "c.txt": b"6,w\n",
     "fixed.bin": b"HHaaabbbcccF",
 }
@@ -67,7 +68,7 @@ def observe_with(tf, case, one_shot):
 
 
 def observe(tf, case):
-    """For an initializable iterator and, unless the case has `initializable_only`, a one-shot one."""
+    """For an initializable iterator and, unless it is `initializable_only`, a one-shot one."""
     start = os.getcwd()
     with tempfile.TemporaryDirectory() as directory:
         os.chdir(directory)
