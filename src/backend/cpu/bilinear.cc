@@ -61,6 +61,13 @@ class StretchedRows {
     } else {
       std::memcpy(source_.data(), images_.data<float>() + row * length, length * sizeof(float));
     }
+    constexpr int64_t kRgb = 3;
+    if (channels == kRgb) return mix_columns(in, kRgb, out);
+    mix_columns(in, channels, out);
+  }
+
+  // Inlined, so that a constant number of channels leaves no inner loop.
+  [[gnu::always_inline]] void mix_columns(const float* in, int64_t channels, float* out) const {
     for (const Between column : columns_) {
       for (int64_t c = 0; c < channels; c += kLanes) {
         mix_lanes(in + column.first * channels + c, in + column.second * channels + c, column.way,

@@ -111,8 +111,12 @@ Batching batching_of(const K& k) {
 
 void batched(K& k) {
   Batching how = batching_of(k);
-  how.keeps_boundaries = input_dataset(k).is_map;
-  set(k, batch(input(k), how));
+  Source plain = batch(input(k), how);
+  if (!input_dataset(k).is_map) return set(k, std::move(plain));
+  how.keeps_boundaries = true;
+  set(k, [plain = std::move(plain), joined = batch(input(k), how)](const Scope& scope) {
+    return scope.joins_map_and_batch ? joined(scope) : plain(scope);
+  });
 }
 
 void map_and_batch(K& k) {
@@ -165,12 +169,16 @@ void repeated(K& k) {
   });
 }
 
-// Of TensorFlow's rewrites, this is the one that changes the order of elements.
+// Of TensorFlow's rewrites, two change which elements come, or their order.
 void optimized(K& k) {
   const auto rewrites = k.input(1).elements<std::string>();
-  const bool joins = std::count(rewrites.begin(), rewrites.end(), "shuffle_and_repeat_fusion") > 0;
-  set(k, [joins, source = input(k)](Scope scope) {
-    scope.joins_shuffle_and_repeat = joins;
+  const auto has = [&](const char* name) {
+    return std::count(rewrites.begin(), rewrites.end(), name) > 0;
+  };
+  set(k, [shuffles = has("shuffle_and_repeat_fusion"), maps = has("map_and_batch_fusion"),
+          source = input(k)](Scope scope) {
+    scope.joins_shuffle_and_repeat = shuffles;
+    scope.joins_map_and_batch = maps;
     return source(scope);
   });
 }

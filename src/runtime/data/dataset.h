@@ -44,10 +44,13 @@ using IteratorPtr = std::unique_ptr<Iterator>;
 struct Scope {
   Pipeline& pipeline;
   std::string path;
-  bool joins_shuffle_and_repeat = false;  // an OptimizeDataset has asked for it
+  // What an OptimizeDataset has asked for.
+  bool joins_shuffle_and_repeat = false;
+  bool joins_map_and_batch = false;
 
   Scope branch(int64_t index) const {
-    return {pipeline, path + '/' + std::to_string(index), joins_shuffle_and_repeat};
+    return {pipeline, path + '/' + std::to_string(index), joins_shuffle_and_repeat,
+            joins_map_and_batch};
   }
 };
 
