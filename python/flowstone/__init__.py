@@ -84,6 +84,7 @@ __getattr__, __dir__ = _lazy_namespace(
         # Text.
         "flowstone._ops.strings",
         "flowstone.io._bytes",
+        "flowstone.io._sparse",
         "flowstone.io._features",
         "flowstone.io._examples",
     ],

@@ -9,6 +9,7 @@ __getattr__, __dir__ = _lazy_namespace(
         "flowstone.io._features",
         "flowstone.io._examples",
         "flowstone.io._bytes",
+        "flowstone.io._sparse",
         "flowstone.image._codecs",
     ],
     submodules=["gfile"],
