@@ -87,6 +87,7 @@ __getattr__, __dir__ = _lazy_namespace(
         "flowstone.io._sparse",
         "flowstone.io._features",
         "flowstone.io._examples",
+        "flowstone._logger",
     ],
     submodules=[
         "bitwise",
@@ -121,6 +122,10 @@ __getattr__, __dir__ = _lazy_namespace(
         "lookup",
         "python_io",
         "strings",
+        "app",
+        "flags",
+        "logging",
+        "test",
     ],
     unlisted=_v0.ROOT,
 )
