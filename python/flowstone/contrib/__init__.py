@@ -2,4 +2,16 @@
 
 from flowstone._namespace import lazy_namespace as _lazy_namespace
 
-__getattr__, __dir__ = _lazy_namespace(__name__, submodules=["data", "tensorboard"])
+__getattr__, __dir__ = _lazy_namespace(
+    __name__,
+    submodules=[
+        "data",
+        "distributions",
+        "factorization",
+        "learn",
+        "lookup",
+        "opt",
+        "tensorboard",
+        "training",
+    ],
+)

@@ -20,30 +20,36 @@ def load(folder: Path, name: str, rank: int, source_url: str) -> NDArray[np.uint
     for spelling in (archive, f"{name}-idx{rank}-ubyte", f"{name}.idx{rank}-ubyte"):
         if (path := folder / spelling).is_file():
             print("Extracting", path)
-            return _decode(path.read_bytes(), rank, str(path))
-    return _download(source_url + archive, folder / archive, rank)
+            return decode(path.read_bytes(), rank, str(path))
+    url = source_url + archive
+    content = fetch(url, folder / archive)
+    # Only a valid file gets the name that later runs trust.
+    array = decode(content, rank, url)
+    store(content, folder / archive)
+    return array
 
 
-def _download(url: str, path: Path, rank: int) -> NDArray[np.uint8]:
+def fetch(url: str, missing: str | Path) -> bytes:
     from http.client import HTTPException
     from urllib.request import urlopen
 
     print("Downloading", url)
     try:
         with urlopen(url, timeout=60) as response:
-            content = response.read()
+            return bytes(response.read())
     except (OSError, HTTPException) as error:
-        raise OSError(f"{path} is missing, and downloading {url} failed: {error}") from None
-    # Only a whole, valid file gets the name that later runs trust.
-    array = _decode(content, rank, url)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_suffix(f".{os.getpid()}.partial")
+        raise OSError(f"{missing} is missing, and downloading {url} failed: {error}") from None
+
+
+def store(content: bytes, path: str | Path) -> None:
+    """Writes the whole file or none of it."""
+    partial = Path(f"{path}.{os.getpid()}.partial")
+    partial.parent.mkdir(parents=True, exist_ok=True)
     partial.write_bytes(content)
     partial.replace(path)
-    return array
 
 
-def _decode(content: bytes, rank: int, origin: str) -> NDArray[np.uint8]:
+def decode(content: bytes, rank: int, origin: str) -> NDArray[np.uint8]:
     # By content, because browsers unpack a download and leave its name.
     if content.startswith(_GZIP_MAGIC):
         try:

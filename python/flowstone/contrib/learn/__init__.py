@@ -1,0 +1,7 @@
+"""`tf.contrib.learn`. Its modules lie where imports and pickles expect them."""
+
+from flowstone._namespace import lazy_namespace as _lazy_namespace
+
+__getattr__, __dir__ = _lazy_namespace(
+    __name__, parts=["flowstone.contrib.learn.python.learn"], submodules=["python"]
+)
