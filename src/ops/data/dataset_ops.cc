@@ -54,7 +54,9 @@ void set(K& k, Source source, Structure structure = {}) {
 void pass_on(K& k) { set(k, input_dataset(k)); }
 
 Source only(Element element) {
-  return listed(std::make_shared<const std::vector<Element>>(1, std::move(element)));
+  auto elements = std::make_shared<std::vector<Element>>();
+  elements->push_back(std::move(element));
+  return listed(std::move(elements));
 }
 
 void tensor_slices(K& k) {

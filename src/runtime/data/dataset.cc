@@ -34,6 +34,9 @@ void Structure::check_against(std::string_view name, const Structure& other,
 }
 
 Tensor to_tensor(Dataset dataset) {
+  // Each later dataset copies the source, which must not copy all those before it.
+  dataset.source = [shared = std::make_shared<const Source>(std::move(dataset.source))](
+                       const Scope& scope) { return (*shared)(scope); };
   Tensor tensor(DType::kVariant, {});
   *tensor.data<Handle>() = std::make_shared<Dataset>(std::move(dataset));
   return tensor;
