@@ -113,6 +113,8 @@ __getattr__, __dir__ = _lazy_namespace(
         "audio",
         "contrib",
         "layers",
+        "losses",
+        "metrics",
         "summary",
         "train",
         "initializers",

@@ -10,6 +10,8 @@ __getattr__, __dir__ = _lazy_namespace(
         "factorization",
         "learn",
         "lookup",
+        "losses",
+        "metrics",
         "opt",
         "tensorboard",
         "training",
