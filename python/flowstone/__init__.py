@@ -101,6 +101,7 @@ __getattr__, __dir__ = _lazy_namespace(
         "debugging",
         "dtypes",
         "errors",
+        "estimator",
         "graph_util",
         "nest",
         "queue",
