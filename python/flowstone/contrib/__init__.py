@@ -6,6 +6,9 @@ __getattr__, __dir__ = _lazy_namespace(
     __name__,
     submodules=[
         "data",
+        "legacy_seq2seq",
+        "rnn",
+        "seq2seq",
         "distributions",
         "factorization",
         "learn",

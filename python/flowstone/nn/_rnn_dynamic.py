@@ -39,7 +39,7 @@ def dynamic_rnn(
     with steps.rnn_scope(scope):
         leaves = [tf.convert_to_tensor(leaf) for leaf in nest.flatten(inputs)]
         if not time_major:
-            leaves = [_swap_batch_and_time(leaf) for leaf in leaves]
+            leaves = [swap_batch_and_time(leaf) for leaf in leaves]
         lengths = None
         if sequence_length is not None:
             lengths = tf.cast(sequence_length, tf.int32)
@@ -58,10 +58,10 @@ def dynamic_rnn(
             parallel_iterations=parallel_iterations or _PARALLEL_ITERATIONS,
             swap_memory=swap_memory,
         )
-        return outputs if time_major else nest.map_structure(_swap_batch_and_time, outputs), state
+        return outputs if time_major else nest.map_structure(swap_batch_and_time, outputs), state
 
 
-def _swap_batch_and_time(x: Tensor) -> Tensor:
+def swap_batch_and_time(x: Tensor) -> Tensor:
     if x.shape.ndims is not None and x.shape.ndims < 2:
         return x
     swapped = tf.transpose(x, tf.concat([[1, 0], tf.range(2, tf.rank(x))], 0))

@@ -76,8 +76,8 @@ class MultiRNNCell(RNNCell):
 class Wrapper(RNNCell):
     """Has the sizes of its cell. It opens no scope, so the names of variables do not change."""
 
-    def __init__(self, cell: Any) -> None:
-        super().__init__()
+    def __init__(self, cell: Any, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
         check_cell("cell", cell)
         self.cell = self._cell = cell
 
