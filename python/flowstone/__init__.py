@@ -74,6 +74,9 @@ __getattr__, __dir__ = _lazy_namespace(
         "flowstone._ops.checks",
         "flowstone._ops.printing",
         "flowstone._framework.custom_gradient",
+        # Rarer ways to make variables.
+        "flowstone._variables.template",
+        "flowstone._variables.partitioners",
         # Files and messages.
         "flowstone._messages",
         "flowstone._tensor_proto",

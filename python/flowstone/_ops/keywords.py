@@ -1,4 +1,4 @@
-"""Arguments that TensorFlow renamed and still accepts under both names."""
+"""Keyword arguments: those with an older name, and long lists that are passed on."""
 
 from typing import Any
 
@@ -10,3 +10,10 @@ def renamed(name: str, value: Any, old_name: str, old_value: Any) -> Any:
     if value is not None:
         raise ValueError(f"Cannot specify both '{old_name}' and '{name}'")
     return old_value
+
+
+def arguments(local_names: dict[str, Any], *without: str) -> dict[str, Any]:
+    """A function's arguments as keywords, from the `locals()` of its first statement."""
+    skipped = {"self", "__class__", "kwargs", *without}
+    named = {name: value for name, value in local_names.items() if name not in skipped}
+    return {**named, **local_names.get("kwargs", {})}

@@ -14,6 +14,7 @@ from flowstone._framework.scopes import colocate_with, init_scope, name_scope
 from flowstone._framework.tensor_shape import TensorShape, as_shape
 from flowstone._variables import initializers
 from flowstone._variables.graph_state import state_of
+from flowstone._variables.partitioned import PartitionInfo, partition, parts_of
 from flowstone._variables.scope import Getter, Reuse, get_variable_scope
 from flowstone._variables.variable import (
     Variable,
@@ -131,25 +132,43 @@ def _find_or_make(
     constraint: Callable[[Any], Any] | None = None,
     synchronization: VariableSynchronization = VariableSynchronization.AUTO,
     aggregation: VariableAggregation = VariableAggregation.NONE,
-) -> Variable:
+    partition_info: PartitionInfo | None = None,
+) -> Any:
     """The getter that custom getters wrap."""
-    if partitioner is not None:
-        raise NotImplementedError(f"flowstone cannot partition variable {name}.")
     from_value = initializer is not None and not callable(initializer)
-    if from_value and shape is not None:
+    if from_value and shape is not None and partitioner is None:
         raise ValueError(f"The initializer of {name} is a constant, so do not specify a shape.")
     shape, dtype = as_shape(shape), as_dtype(dtype).base_dtype
-    shared = state_of(get_default_graph()).shared
-    if name in shared:
-        _check_sharing(shared[name], name, shape, dtype, reuse)
-        return shared[name]
+    state = state_of(get_default_graph())
+    shared = state.shared
+    if (found := shared.get(name, state.partitioned.get(name))) is not None:
+        _check_sharing(found, name, shape, dtype, reuse)
+        return found
     if reuse is True:
         raise ValueError(
             f"Variable {name} does not exist, or was not created with tf.get_variable(). "
             "To create it where it is missing, open the scope with reuse=tf.AUTO_REUSE."
         )
+    if partitioner is not None and shape.ndims != 0:
+        make_part = functools.partial(
+            _find_or_make,
+            regularizer=regularizer,
+            reuse=False,
+            trainable=trainable,
+            collections=collections,
+            caching_device=caching_device,
+            validate_shape=validate_shape,
+            use_resource=use_resource,
+            constraint=constraint,
+            synchronization=synchronization,
+            aggregation=aggregation,
+        )
+        state.partitioned[name] = partition(name, shape, dtype, initializer, partitioner, make_part)
+        return state.partitioned[name]
+    if not from_value:
+        initializer = _bind_initializer(initializer, name, shape, dtype, partition_info)
     variable = shared[name] = Variable(
-        initializer if from_value else _bind_initializer(initializer, name, shape, dtype),
+        initializer,
         trainable=trainable,
         collections=collections,
         validate_shape=validate_shape,
@@ -169,12 +188,11 @@ def _find_or_make(
     return variable
 
 
-def _check_sharing(
-    found: Variable, name: str, shape: TensorShape, dtype: DType, reuse: Reuse
-) -> None:
+def _check_sharing(found: Any, name: str, shape: TensorShape, dtype: DType, reuse: Reuse) -> None:
     if reuse is False:
+        origin = parts_of(found)[0].op._node.origin
         raise ValueError(
-            f"Variable {name} already exists, made at {found.op._node.origin}. To share it, open "
+            f"Variable {name} already exists, made at {origin}. To share it, open "
             "the scope with reuse=True or reuse=tf.AUTO_REUSE."
         )
     if not shape.is_compatible_with(found.shape):
@@ -185,14 +203,22 @@ def _check_sharing(
         )
 
 
-def _bind_initializer(initializer: Any, name: str, shape: TensorShape, dtype: DType) -> Any:
+def _bind_initializer(
+    initializer: Any,
+    name: str,
+    shape: TensorShape,
+    dtype: DType,
+    partition_info: PartitionInfo | None,
+) -> Any:
     """A function without arguments that builds the initial value."""
     if initializer is None:
         initializer = initializers.GlorotUniform if dtype.is_floating else initializers.Zeros
     if isinstance(initializer, type) and issubclass(initializer, initializers.Initializer):
         initializer = initializer()
     if shape.is_fully_defined():
-        return functools.partial(initializer, shape.as_list(), dtype=dtype, partition_info=None)
+        return functools.partial(
+            initializer, shape.as_list(), dtype=dtype, partition_info=partition_info
+        )
 
     import inspect
 

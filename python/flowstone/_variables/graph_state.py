@@ -11,6 +11,7 @@ from flowstone._variables.scope_names import ScopeNames
 if TYPE_CHECKING:
     from flowstone._framework.graph import Graph
     from flowstone._framework.operation import Operation
+    from flowstone._variables.partitioned import PartitionedVariable
     from flowstone._variables.scope import VariableScope
     from flowstone._variables.variable import Variable
 
@@ -24,6 +25,7 @@ class ThreadScopes(threading.local):
 class GraphState:
     def __init__(self) -> None:
         self.shared: dict[str, Variable] = {}  # what get_variable has made, by full name
+        self.partitioned: dict[str, PartitionedVariable] = {}  # their parts are in `shared`
         self.owners: dict[Operation, Variable] = {}  # global and local variables, by node
         self.scopes = ThreadScopes()
         self.layer_counts: Counter[str] = Counter()  # of unnamed layers, by their default name

@@ -144,7 +144,18 @@ class TruncatedNormal(_Normal):
         return tf.truncated_normal(shape, self.mean, self.stddev, dtype, self.seed)
 
 
-class UniformUnitScaling(Initializer):
+class _Scaled(Initializer):
+    """The scale follows from the shape of the whole variable, also for a part of one."""
+
+    def __call__(self, shape: Any, dtype: Any = None, partition_info: Any = None) -> Any:
+        whole = shape if partition_info is None else partition_info.full_shape
+        return self._draw(shape, whole, self.dtype if dtype is None else dtype)
+
+    def _draw(self, shape: Any, whole: Any, dtype: Any) -> Any:
+        raise NotImplementedError
+
+
+class UniformUnitScaling(_Scaled):
     """Uniform, so that a product with the weights has `factor` times the scale of its input."""
 
     _arguments = ("factor", "seed")
@@ -154,8 +165,8 @@ class UniformUnitScaling(Initializer):
         self.seed = seed
         self.dtype = _floating(dtype)
 
-    def _build(self, shape: Any, dtype: Any) -> Any:
-        inputs = max(1, math.prod(map(int, shape[:-1])))
+    def _draw(self, shape: Any, whole: Any, dtype: Any) -> Any:
+        inputs = max(1, math.prod(map(int, whole[:-1])))
         limit = math.sqrt(3 / inputs) * self.factor
         return tf.random_uniform(shape, -limit, limit, dtype, self.seed)
 
@@ -168,7 +179,7 @@ def _fans(shape: Sequence[Any]) -> dict[str, float]:
     return {"fan_in": fan_in, "fan_out": fan_out, "fan_avg": (fan_in + fan_out) / 2}
 
 
-class VarianceScaling(Initializer):
+class VarianceScaling(_Scaled):
     """Random with variance scale / n, where `mode` says which connections n counts."""
 
     _arguments: tuple[str, ...] = ("scale", "mode", "distribution", "seed")
@@ -195,8 +206,8 @@ class VarianceScaling(Initializer):
         self.seed = seed
         self.dtype = _floating(dtype)
 
-    def _build(self, shape: Any, dtype: Any) -> Any:
-        variance = self.scale / max(1, _fans(shape)[self.mode])
+    def _draw(self, shape: Any, whole: Any, dtype: Any) -> Any:
+        variance = self.scale / max(1, _fans(whole)[self.mode])
         if self.distribution == "uniform":
             limit = math.sqrt(3 * variance)
             return tf.random_uniform(shape, -limit, limit, dtype, self.seed)

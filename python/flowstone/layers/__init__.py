@@ -7,5 +7,10 @@ __getattr__, __dir__ = _lazy_namespace(
     parts=[
         "flowstone.layers._base",
         "flowstone.layers._input_spec",
+        "flowstone.layers._functions",
+        "flowstone.layers._core",
+        "flowstone.layers._convolutions",
+        "flowstone.layers._pools",
+        "flowstone.layers._batch_norm",
     ],
 )

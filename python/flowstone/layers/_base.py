@@ -22,6 +22,7 @@ from flowstone._framework.operation import Operation
 from flowstone._framework.scopes import colocate_with, init_scope, name_scope
 from flowstone._variables.get_variable import get_variable
 from flowstone._variables.graph_state import state_of
+from flowstone._variables.partitioned import parts_of
 from flowstone._variables.scope import VariableScope, variable_scope
 from flowstone._variables.variable import (
     VariableAggregation,
@@ -175,14 +176,16 @@ class Layer:
                 synchronization=synchronization,
                 aggregation=aggregation,
             )
-            # A shared variable is penalised once, by the layer that made it.
-            if regularizer and len(shared) > count_before:
-                with init_scope(), name_scope(f"{name}/Regularizer"), colocate_with(variable):
-                    loss = regularizer(variable)
-                if loss is not None:
-                    self._weight_losses.append(loss)
-                    add_to_collection(GraphKeys.REGULARIZATION_LOSSES, loss)
-        self._own(variable, trainable)
+            is_new = len(shared) > count_before
+            for part in parts_of(variable):
+                # A shared variable is penalised once, by the layer that made it.
+                if regularizer and is_new:
+                    with init_scope(), name_scope(f"{name}/Regularizer"), colocate_with(part):
+                        loss = regularizer(part)
+                    if loss is not None:
+                        self._weight_losses.append(loss)
+                        add_to_collection(GraphKeys.REGULARIZATION_LOSSES, loss)
+                self._own(part, trainable)
         return variable
 
     def add_variable(self, *args: Any, **kwargs: Any) -> Any:

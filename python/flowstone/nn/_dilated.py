@@ -14,6 +14,8 @@ from flowstone.nn._windows import conv2d_backprop_input, conv2d_transpose
 
 __all__ = ["atrous_conv2d_transpose", "with_space_to_batch"]
 
+Window = Callable[[Tensor, int, str], Tensor]
+
 
 def layout_for(data_format: str | None, spatial: int) -> str:
     """The data_format, checked against the number of spatial axes. The default is channels last."""
@@ -75,13 +77,24 @@ def with_space_to_batch(
     input: TensorLike,
     dilation_rate: TensorLike,
     padding: str,
-    op: Callable[[Tensor, int, str], Tensor],
+    op: Window,
     filter_shape: TensorLike = None,
     spatial_dims: Sequence[int] | None = None,
     data_format: str | None = None,
 ) -> Tensor:
     """Dilates `op(input, number of spatial axes, padding)`, which slides a window with stride 1."""
     input = convert_to_tensor(input, name="input")
+    return dilation(dilation_rate, padding, filter_shape, spatial_dims, data_format)(input, op)
+
+
+def dilation(
+    dilation_rate: TensorLike,
+    padding: str,
+    filter_shape: TensorLike,
+    spatial_dims: Sequence[int] | None,
+    data_format: str | None,
+) -> Callable[[Tensor, Window], Tensor]:
+    """`with_space_to_batch` as a function of `input` and `op`, with its constants made once."""
     rate = convert_to_tensor(dilation_rate, tf.int32, "dilation_rate")
     if rate.shape.ndims != 1 or not rate.shape.is_fully_defined():
         raise ValueError(f"dilation_rate must be a vector of known length, not of {rate.shape}")
@@ -90,30 +103,34 @@ def with_space_to_batch(
     axes = list(range(first, first + spatial) if spatial_dims is None else spatial_dims)
     if len(axes) != spatial or not axes or axes != sorted(set(axes)) or axes[0] < 1:
         raise ValueError(f"spatial_dims must be {spatial} ascending positive axes, but is {axes}")
-    input.shape.with_rank_at_least(axes[-1] + 1)
     known_rate = constant_value(rate)
     if known_rate is not None and known_rate.min() < 1:
         raise ValueError(f"dilation_rate must be positive, but is {known_rate}")
     if known_rate is not None and known_rate.max() == 1:
-        return op(input, spatial, padding)
+        return lambda input, op: op(input, spatial, padding)
 
     base: TensorLike = np.zeros([spatial, 2], np.int32)
     if padding == "SAME":
         base = _same_paddings(filter_shape, rate if known_rate is None else known_rate, spatial)
     elif padding != "VALID":
         raise ValueError(f"With dilation, padding must be SAME or VALID, not {padding!r}")
-    sizes: TensorLike = [tf.dimension_value(input.shape[axis]) for axis in axes]
-    if None in sizes:
-        shape = tf.shape(input)
-        sizes = tf.stack([shape[axis] for axis in axes])
-    paddings, crops = blocks.required_space_to_batch_paddings(sizes, rate, base)
-    block = _over_all_axes(rate, axes, 1)
-    paddings, crops = _over_all_axes(paddings, axes, 0), _over_all_axes(crops, axes, 0)
-    batches = op(blocks.space_to_batch_nd(input, block, paddings), spatial, "VALID")
-    result = blocks.batch_to_space_nd(batches, block, crops)
-    if first == 2 and result.shape.ndims:
-        result.set_shape([None, batches.shape[1], *[None] * (result.shape.ndims - 2)])
-    return result
+
+    def dilated(input: Tensor, op: Window) -> Tensor:
+        input.shape.with_rank_at_least(axes[-1] + 1)
+        sizes: TensorLike = [tf.dimension_value(input.shape[axis]) for axis in axes]
+        if None in sizes:
+            shape = tf.shape(input)
+            sizes = tf.stack([shape[axis] for axis in axes])
+        paddings, crops = blocks.required_space_to_batch_paddings(sizes, rate, base)
+        block = _over_all_axes(rate, axes, 1)
+        paddings, crops = _over_all_axes(paddings, axes, 0), _over_all_axes(crops, axes, 0)
+        batches = op(blocks.space_to_batch_nd(input, block, paddings), spatial, "VALID")
+        result = blocks.batch_to_space_nd(batches, block, crops)
+        if first == 2 and result.shape.ndims:
+            result.set_shape([None, batches.shape[1], *[None] * (result.shape.ndims - 2)])
+        return result
+
+    return dilated
 
 
 def atrous_conv2d_transpose(

@@ -7,6 +7,7 @@ from flowstone._framework import raw
 from flowstone._framework.convert import TensorLike, convert_to_tensor
 from flowstone._framework.scopes import colocate_with, name_scope
 from flowstone._framework.tensor import Tensor
+from flowstone._variables.partitioned import PartitionedVariable
 
 __all__ = ["embedding_lookup"]
 
@@ -24,7 +25,7 @@ def embedding_lookup(
     A list as `params` holds the table's shards. "mod" deals the rows out to them in turn, and "div"
     gives each a run of rows. Ids are always checked.
     """
-    shards = params if isinstance(params, list) else [params]
+    shards = list(params) if isinstance(params, list | PartitionedVariable) else [params]
     if params is None or not shards:
         raise ValueError("embedding_lookup needs at least one tensor of params")
     with name_scope(name, "embedding_lookup", [*shards, ids]) as scope:

@@ -7,6 +7,7 @@ from flowstone._framework import raw
 from flowstone._framework.convert import TensorLike
 from flowstone._framework.scopes import name_scope
 from flowstone._framework.tensor import Tensor
+from flowstone._variables.partitioned import PartitionedVariable
 
 __all__ = ["nce_loss", "sampled_softmax_loss"]
 
@@ -102,7 +103,7 @@ def _sampled_logits(
     seed: int | None,
 ) -> tuple[Tensor, Tensor]:
     """Logits and their targets: a column for each true class, then one for each sampled class."""
-    shards = weights if isinstance(weights, list) else [weights]
+    shards = list(weights) if isinstance(weights, list | PartitionedVariable) else [weights]
     with name_scope(name, "compute_sampled_logits", [*shards, biases, inputs, labels]):
         if getattr(labels, "dtype", None) != tf.int64:
             labels = tf.cast(labels, tf.int64)

@@ -11,6 +11,7 @@ from flowstone import _engine, _messages
 from flowstone._framework import raw
 from flowstone._framework.dtypes import DType, as_dtype
 from flowstone._variables.graph_state import state_of
+from flowstone._variables.partitioned import parts_of
 from flowstone._variables.variable import Variable
 from flowstone.train._checkpoint_files import Path, latest_checkpoint
 from flowstone.train._saveables import SavedVariable
@@ -83,13 +84,16 @@ def list_variables(ckpt_dir_or_file: Path) -> list[tuple[str, list[int]]]:
 def _assignments(key: str, target: Any) -> list[tuple[str, Variable]]:
     """The names in the checkpoint and the variables that one item of an assignment map pairs."""
     if not isinstance(target, str):
-        variables = list(target) if isinstance(target, list | tuple) else [target]
+        variables = list(target) if isinstance(target, list | tuple) else parts_of(target)
         if not all(isinstance(variable, Variable) for variable in variables):
             raise TypeError(f"{key} must be mapped to a name or a variable, not to {target!r}.")
         return [(key, variable) for variable in variables]
-    known = state_of(tf.get_default_graph()).shared
+    known: dict[str, list[Variable]] = {}
+    for name, variable in state_of(tf.get_default_graph()).shared.items():
+        info = variable._save_slice_info
+        known.setdefault(info.full_name if info else name, []).append(variable)
     if target in known:
-        return [(key, known[target])]
+        return [(key, part) for part in known[target]]
     if not key.endswith("/") or not (target.endswith("/") or not target):
         raise ValueError(
             f"Cannot map '{key}' to '{target}': get_variable has made no variable of that name, "
@@ -97,7 +101,7 @@ def _assignments(key: str, target: Any) -> list[tuple[str, Variable]]:
         )
     source, scope = key.removeprefix("/"), target.removeprefix("/")
     names = sorted(name for name in known if name.startswith(scope))
-    return [(source + name.removeprefix(scope), known[name]) for name in names]
+    return [(source + name.removeprefix(scope), part) for name in names for part in known[name]]
 
 
 def init_from_checkpoint(ckpt_dir_or_file: Path, assignment_map: Mapping[str, Any]) -> None:

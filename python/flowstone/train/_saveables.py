@@ -10,6 +10,7 @@ from flowstone._framework import raw
 from flowstone._framework.dtypes import DType
 from flowstone._framework.operation import Operation
 from flowstone._framework.tensor import Tensor
+from flowstone._variables.partitioned import PartitionedVariable, parts_of
 from flowstone._variables.variable import Variable
 
 _VARIABLE_OPS = ("Variable", "VariableV2", "VarHandleOp", "ReadVariableOp")
@@ -76,7 +77,7 @@ class SavedVariable(SaveableObject):
 
 def _by_own_name(items: Iterable[Any]) -> dict[str, Any]:
     named: dict[str, Any] = {}
-    for item in items:
+    for item in (part for whole in items for part in parts_of(whole)):
         if isinstance(item, Variable) and item._save_slice_info:
             name = item._save_slice_info.full_name
             if isinstance(named.setdefault(name, []), list):
@@ -97,7 +98,7 @@ def _by_own_name(items: Iterable[Any]) -> dict[str, Any]:
 def _saveables_named(name: str, item: Any) -> list[SaveableObject]:
     if isinstance(item, SaveableObject):
         return [item]
-    if not isinstance(item, list | tuple):
+    if not isinstance(item, list | tuple | PartitionedVariable):
         return [SavedVariable(item, name)]
     infos = [getattr(part, "_save_slice_info", None) for part in item]
     if not all(infos) or len({info.full_name for info in infos if info}) > 1:

@@ -44,6 +44,7 @@ class _DenseCell(LayerRNNCell):
         gates: int,
         kernel_initializer: Any = None,
         bias_initializer: Any = None,
+        partitioner: Any = None,
     ) -> tuple[Any, Any]:
         depth = as_shape(inputs_shape)[-1].value
         if depth is None:
@@ -53,7 +54,12 @@ class _DenseCell(LayerRNNCell):
         rows, columns = depth + self.output_size, gates * self._num_units
         bias_initializer = bias_initializer or tf.zeros_initializer()
         return (
-            self.add_weight(f"{prefix}kernel", [rows, columns], initializer=kernel_initializer),
+            self.add_weight(
+                f"{prefix}kernel",
+                [rows, columns],
+                initializer=kernel_initializer,
+                partitioner=partitioner,
+            ),
             self.add_weight(f"{prefix}bias", [columns], initializer=bias_initializer),
         )
 
@@ -192,14 +198,16 @@ class LSTMCell(_MemoryCell):
         dtype: Any = None,
         **kwargs: Any,
     ) -> None:
-        if num_unit_shards is not None or num_proj_shards is not None:
-            raise NotImplementedError("flowstone cannot partition an LSTMCell's variables.")
         super().__init__(num_units, activation, reuse, name, dtype, **kwargs)
         self._use_peepholes = use_peepholes
         self._cell_clip = cell_clip
         self._initializer = find_initializer(initializer)
         self._num_proj = num_proj
         self._proj_clip = proj_clip
+        self._unit_parts, self._proj_parts = (
+            None if n is None else tf.fixed_size_partitioner(n)
+            for n in (num_unit_shards, num_proj_shards)
+        )
         self._forget_bias = forget_bias
         self._state_is_tuple = state_is_tuple
 
@@ -208,16 +216,21 @@ class LSTMCell(_MemoryCell):
         return self._num_proj or self._num_units
 
     def build(self, inputs_shape: Any) -> None:
-        def weight(name: str, *columns: int) -> Any:
-            return self.add_weight(name, [self._num_units, *columns], initializer=self._initializer)
+        def weight(name: str, *columns: int, partitioner: Any = None) -> Any:
+            shape = [self._num_units, *columns]
+            return self.add_weight(name, shape, None, self._initializer, partitioner=partitioner)
 
-        self._kernel, self._bias = self._add_affine("", inputs_shape, 4, self._initializer)
+        self._kernel, self._bias = self._add_affine(
+            "", inputs_shape, 4, self._initializer, partitioner=self._unit_parts
+        )
         if self._use_peepholes:
             self._w_f_diag = weight("w_f_diag")
             self._w_i_diag = weight("w_i_diag")
             self._w_o_diag = weight("w_o_diag")
         if self._num_proj:
-            self._proj_kernel = weight("projection/kernel", self._num_proj)
+            self._proj_kernel = weight(
+                "projection/kernel", self._num_proj, partitioner=self._proj_parts
+            )
         self.built = True
 
     def call(self, inputs: Tensor, state: Any) -> Any:
