@@ -155,6 +155,7 @@ class Session:
         log_device_placement: bool = False,
         timeout_ms: int = 0,
         optimize: bool = True,
+        job: str = "localhost",
     ) -> None:
         """`resolve(key, is_feed)` gives the endpoint of a fetch or a feed key, or None for a
         composite one; endpoints are remembered. `operation(id)` gives an error its `op`.

@@ -9,11 +9,13 @@
 namespace flowstone {
 namespace {
 
-constexpr std::string_view kHost = "/job:localhost/replica:0/task:0";
+std::string lowercase(std::string name) {
+  for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return name;
+}
 
 // The index of the local CPU device that a partial name means, if it means one.
-std::optional<int> cpu_index(std::string name) {
-  for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+std::optional<int> cpu_index(const std::string& name, const std::string& job) {
   int index = 0;
   for (std::string_view rest = name; !rest.empty();) {
     std::string_view part = rest.substr(0, rest.find('/'));
@@ -23,7 +25,7 @@ std::optional<int> cpu_index(std::string name) {
     if (part.starts_with("cpu:")) {
       const char* end = part.data() + part.size();
       if (std::from_chars(part.data() + 4, end, index).ptr != end) return std::nullopt;
-    } else if (!part.empty() && part != "cpu" && part != "*" && part != "job:localhost" &&
+    } else if (!part.empty() && part != "cpu" && part != "*" && part != job &&
                part != "replica:0" && part != "task:0") {
       return std::nullopt;
     }
@@ -34,17 +36,18 @@ std::optional<int> cpu_index(std::string name) {
 }  // namespace
 
 std::string place(const Node& node, const Devices& devices) {
-  std::optional<int> index = cpu_index(node.device);
+  const std::string host = text("/job:{}/replica:0/task:0", devices.job);
+  std::optional<int> index = cpu_index(lowercase(node.device), lowercase("job:" + devices.job));
   if (index && (*index < 0 || *index >= devices.cpus)) index.reset();
   if (!index && !devices.allow_soft_placement) {
     refuse(
         node, Code::kInvalidArgument,
         text("Cannot assign a device for operation {}: it asks for {}, but this session has only "
              "{}/device:CPU:0{}. ConfigProto(allow_soft_placement=True) runs it there instead.",
-             node.name, node.device, kHost,
+             node.name, node.device, host,
              devices.cpus > 1 ? text(" to {}", devices.cpus - 1) : ""));
   }
-  return text("{}/device:CPU:{}", kHost, index.value_or(0));
+  return text("{}/device:CPU:{}", host, index.value_or(0));
 }
 
 }  // namespace flowstone

@@ -18,6 +18,9 @@ __all__ = ["InteractiveSession", "OpError", "Session"]
 
 _OPT_LEVEL_L0 = -1
 
+# The `tf.train.Server`s of this process, by target.
+local_servers: dict[str, Any] = {}
+
 SessionT = TypeVar("SessionT", bound="Session")
 
 
@@ -57,7 +60,9 @@ class Session:
     def __init__(self, target: str = "", graph: Graph | None = None, config: Any = None) -> None:
         if not isinstance(target, (str, bytes, type(None))):
             raise TypeError(f"target must be a string, not {target!r}; pass a graph as graph=")
-        if target:
+        self._target = os.fsdecode(target or "")
+        self._server = local_servers.get(self._target)
+        if target and self._server is None:
             raise UnimplementedError(
                 None, None, f"flowstone runs sessions in this process only, not at {target!r}"
             )
@@ -65,7 +70,10 @@ class Session:
             graph = get_default_graph()
         elif not isinstance(graph, Graph):
             raise TypeError(f"graph must be a tf.Graph, not a {type(graph).__name__}")
-        options = _engine_options(config)
+        if self._server is not None and config is None:
+            config = self._server._config
+        self._job: str = self._server._job if self._server else "localhost"
+        options = {**_engine_options(config), "job": self._job}
         self._graph = graph
         self._config = config
         self._cpu_devices: int = options.get("cpu_devices", 1)
@@ -75,6 +83,8 @@ class Session:
         self._run: Callable[..., Any] = self._engine_session.run
         # For each queue that a runner's failure has closed: that, and whether a coordinator has it.
         self._queue_failures: dict[str, tuple[BaseException, bool]] = {}
+        if self._server is not None:
+            self._server._attach(self)
 
     @property
     def graph(self) -> Graph:
@@ -88,7 +98,7 @@ class Session:
 
     @property
     def sess_str(self) -> str:
-        return ""
+        return self._target
 
     @property
     def _closed(self) -> bool:
@@ -155,8 +165,9 @@ class Session:
 
     def list_devices(self) -> list[DeviceAttributes]:
         memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        host = f"/job:{self._job}/replica:0/task:0"
         return [
-            DeviceAttributes(f"/job:localhost/replica:0/task:0/device:CPU:{index}", "CPU", memory)
+            DeviceAttributes(f"{host}/device:CPU:{index}", "CPU", memory)
             for index in range(self._cpu_devices)
         ]
 
@@ -167,6 +178,8 @@ class Session:
 
     def close(self) -> None:
         """Cancels runs in progress and frees the session's state."""
+        if self._server is not None and not self._closed:
+            self._server._detach(self)
         # Letting go of the engine's session breaks any cycle through a py_func that uses this one.
         session, self._engine_session, self._run = self._engine_session, None, _refuse_closed
         if session is not None:

@@ -5,6 +5,7 @@ from flowstone._namespace import lazy_namespace as _lazy_namespace
 __getattr__, __dir__ = _lazy_namespace(
     __name__,
     submodules=[
+        "cluster_resolver",
         "data",
         "legacy_seq2seq",
         "rnn",
@@ -17,6 +18,7 @@ __getattr__, __dir__ = _lazy_namespace(
         "metrics",
         "opt",
         "tensorboard",
+        "tpu",
         "training",
     ],
 )

@@ -8,6 +8,8 @@ __getattr__, __dir__ = _lazy_namespace(
         "flowstone.estimator._spec",
         "flowstone.estimator._run_config",
         "flowstone.estimator._estimator",
+        "flowstone.estimator._training",
+        "flowstone.estimator._exporters",
         "flowstone.train._session_run_hook",
         "flowstone.train._hooks",
         "flowstone.train._saving_hooks",

@@ -310,7 +310,10 @@ class Estimator:
         """Makes a graph the default one, and gives its global step."""
         with tf.Graph().as_default(), tf.device(self._config.device_fn):
             tf.set_random_seed(self._config.tf_random_seed)
-            yield tf.train.create_global_step()
+            yield self._create_global_step()
+
+    def _create_global_step(self) -> Any:
+        return tf.train.create_global_step()
 
     def _params_for(self, mode: str) -> Any:
         return self.params

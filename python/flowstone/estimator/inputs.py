@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import random
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -47,11 +47,17 @@ class _FeedingRunner(QueueRunner):
         """The data is not in the graph, so an imported copy could not run."""
 
 
-def _row_numbers(rows: int, size: int, epochs: int | None, first: int) -> Iterator[Any]:
-    position, end = first, float("inf") if epochs is None else first + rows * epochs
-    while position < end:
-        yield np.arange(position, int(min(position + size, end))) % rows
-        position += size
+def _row_numbers(rows: int, size: int, epochs: int | None, shuffler: Any) -> Iterator[Any]:
+    """Batches of row numbers, which run on from one epoch into the next."""
+    waiting = np.arange(0)
+    for _ in itertools.count() if epochs is None else range(epochs):
+        order = np.arange(rows) if shuffler is None else shuffler.permutation(rows)
+        waiting = np.concatenate([waiting, order])
+        while len(waiting) >= size:
+            yield waiting[:size]
+            waiting = waiting[size:]
+    if len(waiting):
+        yield waiting
 
 
 def _batches(
@@ -65,18 +71,19 @@ def _batches(
     dtypes = [tf.as_dtype(column.dtype) for column in columns]
     shapes = [column.shape[1:] for column in columns]
     reserve = capacity // 4 if shuffle else 0
-    starts = random.Random(tf.get_default_graph().seed)
+    seed = tf.get_default_graph().seed
+    seeds = np.random.SeedSequence(None if seed is None else abs(seed))
 
     def feeds(op: Any) -> Iterator[dict[Any, Any]]:
-        numbers = _row_numbers(rows, size, epochs, starts.randrange(rows) if shuffle else 0)
+        shuffler = np.random.default_rng(seeds.spawn(1)[0]) if shuffle else None
+        numbers = _row_numbers(rows, size, epochs, shuffler)
         pairs = list(zip(op.inputs[1:], columns, strict=True))
         return ({fed: column[batch] for fed, column in pairs} for batch in numbers)
 
     with tf.name_scope("enqueue_input"):
-        if shuffle:
-            queue = tf.RandomShuffleQueue(capacity, reserve, dtypes, shapes)
-        else:
-            queue = tf.FIFOQueue(capacity, dtypes, shapes)
+        # Rows are shuffled before the queue: a shuffling queue's order depends on thread timing.
+        name = "random_shuffle_queue" if shuffle else "fifo_queue"
+        queue = tf.FIFOQueue(capacity, dtypes, shapes, name=name)
         ops = [queue.enqueue_many([tf.placeholder(t) for t in dtypes]) for _ in range(threads)]
         tf.train.add_queue_runner(_FeedingRunner(queue, ops, feeds))
         room = capacity - reserve

@@ -64,7 +64,7 @@ class ChiefSessionCreator(SessionCreator):
 
 
 class WorkerSessionCreator(SessionCreator):
-    """Waits for a chief to initialise the variables."""
+    """Expects the variables to have their values already."""
 
     def __init__(
         self,

@@ -96,17 +96,11 @@ class SessionManager:
     def wait_for_session(
         self, master: str, config: Any = None, max_wait_secs: float | None = float("inf")
     ) -> Any:
-        """Waits until another thread has initialised the variables of the server at `master`."""
-        deadline = time.monotonic() + (float("inf") if max_wait_secs is None else max_wait_secs)
+        """A session whose variables are ready. There is no other process to wait for."""
         with self._new_session(master, config) as sess:
-            while missing := self._finish(sess):
-                if not master:
-                    message = "No chief can initialise a session that is on no server. "
-                    raise tf.errors.UnimplementedError(None, None, message + missing)
-                if time.monotonic() + self._recovery_wait_secs > deadline:
-                    message = f"Session was not ready after waiting {max_wait_secs} secs. "
-                    raise tf.errors.DeadlineExceededError(None, None, message + missing)
-                time.sleep(self._recovery_wait_secs)
+            if missing := self._finish(sess):
+                message = "flowstone trains in one process, which must be the chief. "
+                raise tf.errors.UnimplementedError(None, None, message + missing)
         return sess
 
     @contextlib.contextmanager
