@@ -38,7 +38,13 @@ def add_alias(name: str) -> None:
 
 
 def install_as_tensorflow() -> None:
-    """Makes `import tensorflow`, and of its submodules, give flowstone from now on."""
+    """Makes `import tensorflow`, and of its submodules, give flowstone from now on.
+
+    Also restores the names that old programs use and other libraries have removed.
+    """
+    from flowstone import _removed
+
     if sys.modules.get("tensorflow") not in (None, sys.modules["flowstone"]):
         raise RuntimeError("Call install_as_tensorflow() before anything imports tensorflow.")
     add_alias("tensorflow")
+    _removed.install()
