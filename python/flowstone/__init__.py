@@ -132,6 +132,8 @@ __getattr__, __dir__ = _lazy_namespace(
         "flags",
         "logging",
         "test",
+        "keras",
+        "python",
     ],
     unlisted=_v0.ROOT,
 )

@@ -40,6 +40,12 @@ def lazy_namespace(
         if unlisted and name in unlisted:
             owner, _, attribute = unlisted[name].rpartition(".")
             return getattr(importlib.import_module(owner), attribute)
+        if name in ("python", "__path__") and module.startswith("flowstone.contrib."):
+            from flowstone._module_paths import SOURCES
+
+            # A plain module must pass for a package to have inner modules.
+            if f"{module}.python" in SOURCES:
+                return [] if name == "__path__" else importlib.import_module(f"{module}.python")
         # `from flowstone import _engine` asks here first, and must not load every part.
         if not name.startswith("_"):
             for part in map(importlib.import_module, parts):

@@ -11,13 +11,7 @@ if TYPE_CHECKING:
     from flowstone._framework.graph import Graph
     from flowstone._framework.session import Session
 
-__all__ = [
-    "disable_eager_execution",
-    "disable_v2_behavior",
-    "enable_eager_execution",
-    "executing_eagerly",
-    "get_default_session",
-]
+__all__ = ["get_default_session"]
 
 T = TypeVar("T")
 
@@ -66,22 +60,3 @@ def run_in_session(element: Any, feed_dict: Any, session: Any) -> Any:
     if session.graph is not element.graph:
         raise ValueError(f"Cannot run '{element.name}': the session belongs to another graph")
     return session.run(element, feed_dict)
-
-
-def executing_eagerly() -> bool:
-    """False: operations always go into a graph."""
-    return False
-
-
-def enable_eager_execution(
-    config: Any = None, device_policy: Any = None, execution_mode: Any = None
-) -> None:
-    raise NotImplementedError("flowstone has no eager execution: build a graph and use a Session")
-
-
-def disable_eager_execution() -> None:
-    """Does nothing, because graph mode is the only one."""
-
-
-def disable_v2_behavior() -> None:
-    """Does nothing, because TensorFlow 1.x's behaviour is the only one."""

@@ -272,6 +272,18 @@ def unknown_shape(rank: int | None = None) -> TensorShape:
     return TensorShape(None if rank is None else [None] * rank)
 
 
+def scalar() -> TensorShape:
+    return TensorShape([])
+
+
+def vector(length: Any) -> TensorShape:
+    return TensorShape([length])
+
+
+def matrix(rows: Any, cols: Any) -> TensorShape:
+    return TensorShape([rows, cols])
+
+
 def dimension_value(dimension: Any) -> Any:
     """The int or None that a Dimension holds. Anything else is returned as it is."""
     return dimension.value if isinstance(dimension, Dimension) else dimension

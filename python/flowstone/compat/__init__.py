@@ -41,4 +41,8 @@ def path_to_str(path: Any) -> Any:
     return as_str_any(os.fspath(path)) if isinstance(path, os.PathLike) else path
 
 
-__getattr__, __dir__ = _lazy_namespace(__name__, submodules=["v1"])
+__getattr__, __dir__ = _lazy_namespace(
+    __name__,
+    submodules=["v1"],
+    unlisted={name: f"flowstone.{name}" for name in ("dimension_at_index", "dimension_value")},
+)

@@ -1,5 +1,6 @@
 """`tf.contrib`: the parts that programs use most."""
 
+from flowstone import _module_paths  # noqa: F401  # makes contrib.*.python importable
 from flowstone._namespace import lazy_namespace as _lazy_namespace
 
 __getattr__, __dir__ = _lazy_namespace(
@@ -7,6 +8,8 @@ __getattr__, __dir__ = _lazy_namespace(
     submodules=[
         "cluster_resolver",
         "data",
+        "eager",
+        "keras",
         "legacy_seq2seq",
         "rnn",
         "seq2seq",

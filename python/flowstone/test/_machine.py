@@ -7,8 +7,17 @@ import tempfile
 from typing import Any
 
 import flowstone as tf
+from flowstone._refusals import refused
 
-__all__ = ["get_temp_dir", "gpu_device_name", "is_built_with_cuda", "is_gpu_available"]
+__all__ = [
+    "create_local_cluster",
+    "get_temp_dir",
+    "gpu_device_name",
+    "is_built_with_cuda",
+    "is_gpu_available",
+]
+
+create_local_cluster = refused("tf.test.create_local_cluster", "flowstone has no parameter servers")
 
 
 def list_local_devices(session_config: Any = None) -> Any:
