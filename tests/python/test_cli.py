@@ -1,23 +1,15 @@
+import functools
 import importlib.metadata
-import subprocess
-import sys
 import textwrap
 
 import pytest
 
-
-def python(*arguments):
-    return subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
+from launching import python, run_script
 
 
 @pytest.fixture
 def run(tmp_path):
-    def run_script(source, *arguments):
-        script = tmp_path / "script.py"
-        script.write_text(textwrap.dedent(source))
-        return python("-m", "flowstone", "run", script, *arguments)
-
-    return run_script
+    return functools.partial(run_script, tmp_path)
 
 
 @pytest.mark.skipif(

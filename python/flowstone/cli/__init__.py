@@ -11,7 +11,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-_SUBCOMMANDS = ("run", "inspect", "predict", "freeze", "export")
+_SUBCOMMANDS = ("run", "check", "inspect", "predict", "freeze", "export")
 
 
 class _Parser(argparse.ArgumentParser):

@@ -1,49 +1,124 @@
-"""Run a Python script whose `import tensorflow` gives flowstone."""
+"""Run a Python script, module or notebook whose `import tensorflow` gives flowstone."""
 
 import argparse
 import builtins
+import importlib.util
 import os
 import sys
-from types import ModuleType
+from collections.abc import Iterable, Iterator
+from types import CodeType, ModuleType
+from typing import Any
 
 from flowstone._aliases import install_as_tensorflow
 
 
+class _CannotStart(Exception):
+    pass
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    # As one argument, the script's own options and its "--" pass through untouched.
     parser.add_argument(
-        "argv", nargs=argparse.REMAINDER, metavar="SCRIPT", help="the script and its arguments"
+        "-m", action="store_true", dest="is_module", help="PROGRAM is a module, as for python -m"
     )
-    parser.usage = "%(prog)s [-h] SCRIPT [ARGUMENT ...]"
+    # As one argument, the program's own options and its "--" pass through untouched.
+    parser.add_argument(
+        "argv",
+        nargs=argparse.REMAINDER,
+        metavar="PROGRAM",
+        help="a script, an .ipynb notebook or a module, and its arguments",
+    )
+    parser.usage = "%(prog)s [-h] [-m] PROGRAM [ARGUMENT ...]"
+
+
+def _search_first_in(folder: str) -> None:
+    # The first entry is the launcher's folder, unless Python was told to leave that out.
+    launcher = 0 if sys.flags.isolated or getattr(sys.flags, "safe_path", False) else 1
+    sys.path[:launcher] = [folder, os.path.join(os.path.dirname(__file__), "_search_path")]
+
+
+def _load_module(name: str, names: dict[str, Any]) -> Iterable[CodeType]:
+    _search_first_in(os.getcwd())
+    try:
+        spec: Any = importlib.util.find_spec(name)
+        if spec and spec.submodule_search_locations is not None:
+            spec = importlib.util.find_spec(name := f"{name}.__main__")
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise
+        spec = None
+    code = spec and spec.loader.get_code(name)
+    if code is None:
+        raise _CannotStart(f"no module named {name}")
+    sys.argv[0] = spec.origin
+    names.update(
+        __file__=spec.origin, __spec__=spec, __package__=spec.parent, __loader__=spec.loader
+    )
+    return [code]
+
+
+def _notebook_statements(path: str, content: bytes) -> Iterator[CodeType]:
+    import __future__
+
+    import ast
+    import linecache
+    import traceback
+
+    from flowstone.cli._notebook import read_cells
+    from flowstone.cli._terminal import printable
+
+    try:
+        cells = read_cells(path, content)
+    except ValueError as error:
+        raise _CannotStart(f"{path} is {error}") from None
+    sys.excepthook = traceback.print_exception  # the built-in one cannot show a cell's lines
+    futures = 0
+    for cell in cells:
+        linecache.cache[cell.name] = (0, None, cell.lines, cell.name)
+        tree, skipped = cell.parse()
+        for line in skipped:
+            print(printable(f"flowstone run: {cell.name}: skipped {line}"), file=sys.stderr)
+        # One at a time, because a notebook may import from __future__ anywhere.
+        for statement in tree.body:
+            code = compile(ast.Module([statement], []), cell.name, "exec", futures, True)
+            futures |= code.co_flags & __future__.annotations.compiler_flag
+            yield code
+
+
+def _load_file(name: str, names: dict[str, Any]) -> Iterable[CodeType]:
+    path = os.path.abspath(name)
+    try:
+        with open(path, "rb") as file:
+            content = file.read()
+    except OSError as error:
+        raise _CannotStart(f"cannot open {path}: {error.strerror}") from None
+    _search_first_in(os.path.dirname(os.path.realpath(path)))
+    if path.endswith(".ipynb"):
+        os.chdir(os.path.dirname(path))  # as Jupyter does
+        return _notebook_statements(name, content)
+    names["__file__"] = path
+    return [compile(content, path, "exec", dont_inherit=True)]
 
 
 def main(arguments: argparse.Namespace) -> int:
-    if not arguments.argv:
-        print("flowstone run: a script is required", file=sys.stderr)
-        return 2
-    path = os.path.abspath(arguments.argv[0])
+    # Unlike with runpy, the program stays __main__ for the threads and exit handlers it leaves.
+    program = ModuleType("__main__")
+    names = vars(program)
+    names["__builtins__"] = builtins
     try:
-        with open(path, "rb") as file:
-            source = file.read()
-    except OSError as error:
-        print(f"flowstone run: cannot open {path}: {error.strerror}", file=sys.stderr)
+        if not arguments.argv:
+            raise _CannotStart("a script, a notebook or -m and a module is required")
+        install_as_tensorflow()
+        sys.argv = arguments.argv
+        sys.modules["__main__"] = program
+        for code in (_load_module if arguments.is_module else _load_file)(sys.argv[0], names):
+            exec(code, names)
+    except _CannotStart as error:
+        print(f"flowstone run: {error}", file=sys.stderr)
         return 2
-
-    install_as_tensorflow()
-    sys.argv = arguments.argv
-    # The first entry is the launcher's folder, unless Python was told to leave that out.
-    launcher = 0 if sys.flags.isolated or getattr(sys.flags, "safe_path", False) else 1
-    sys.path[:launcher] = [
-        os.path.dirname(os.path.realpath(path)),
-        os.path.join(os.path.dirname(__file__), "_search_path"),
-    ]
-    # Unlike with runpy, the script stays __main__ for the threads and exit handlers it leaves.
-    script = sys.modules["__main__"] = ModuleType("__main__")
-    vars(script).update(__file__=path, __builtins__=builtins)
-    try:
-        exec(compile(source, path, "exec", dont_inherit=True), vars(script))
     except Exception as error:
-        script_frames = error.__traceback__ and error.__traceback__.tb_next
-        sys.excepthook(type(error), error.with_traceback(script_frames), script_frames)
+        frames = error.__traceback__
+        while frames and frames.tb_frame.f_globals is globals():
+            frames = frames.tb_next
+        sys.excepthook(type(error), error.with_traceback(frames), frames)
         return 1
     return 0
