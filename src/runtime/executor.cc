@@ -62,6 +62,7 @@ void Executor::run(std::span<Tensor> feeds, std::span<Tensor> results, Caller& c
   for (std::size_t i = 0; i < feeds.size(); ++i) slots_[plan_.feeds[i]] = std::move(feeds[i]);
   caller_ = &caller;
   execute();
+  keep_claims();
   collect(results);
   for (int slot : plan_.feeds) slots_[slot].reset();
 }
@@ -81,12 +82,17 @@ void Executor::execute() {
         release(instruction);
         at = instruction.kind == Kind::kLoopBegin ? instruction.jump : at + 1;
       } else {
-        if (instruction.kind == Kind::kRepeat) caller_->check();
+        if (instruction.kind == Kind::kRepeat) {
+          caller_->check();
+          keep_claims();
+        }
         pass_values(instruction);
         at = instruction.kind == Kind::kRepeat ? instruction.jump : at + 1;
       }
     }
   } catch (Error& error) {
+    // An element that makes a run fail must not come back to fail the next one.
+    if (error.code() != Code::kDeadlineExceeded && error.code() != Code::kCancelled) keep_claims();
     blame(plan_.instructions[at], error);
     throw;
   }
@@ -110,7 +116,7 @@ bool Executor::step(int at, bool is_early) {
         run_writer(instruction, state);
       }
       if (state.cache.awaited != nullptr) return false;
-      state.cache.attempt.reset();
+      settle(instruction, std::move(state.cache.attempt));
       break;
     case Kind::kMap:
       run_map(instruction, state, *executable_.maps_[at], !is_early);
@@ -134,6 +140,21 @@ bool Executor::step(int at, bool is_early) {
       break;
   }
   return true;
+}
+
+void Executor::settle(const Instruction& instruction, Handle attempt) {
+  const Op& op = *instruction.node->op;
+  if (op.effect != Effect::kBarrier && !op.writes()) return;
+  auto claim = std::dynamic_pointer_cast<Claim>(std::move(attempt));
+  if (claim && !instruction.outputs.empty()) {
+    claims_.push_front(std::move(claim));
+  } else {
+    keep_claims();
+  }
+}
+
+void Executor::keep_claims() {
+  for (; !claims_.empty(); claims_.pop_front()) claims_.front()->keep();
 }
 
 void Executor::wait_at(int at) {

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <forward_list>
 #include <span>
 #include <vector>
 
+#include "runtime/claim.h"
 #include "runtime/executable.h"
 #include "runtime/preparation.h"
 
@@ -31,6 +33,8 @@ class Executor {
   void execute();
   // For what does not jump. False if a kernel has to wait.
   bool step(int at, bool is_early);
+  void settle(const Instruction& instruction, Handle attempt);
+  void keep_claims();
   void wait_at(int at);
   bool run_early(const std::vector<int>& prerequisites, int waiting);
   void blame(const Instruction& instruction, Error& error);
@@ -51,6 +55,8 @@ class Executor {
   Caller* caller_ = nullptr;
   std::vector<Tensor> slots_;
   std::vector<char> flags_;
+  // The latest comes first, and goes after any attempt in `states_`, so elements return in order.
+  std::forward_list<std::shared_ptr<Claim>> claims_;
   std::vector<State> states_;
   std::vector<Tensor> in_transit_;
 };

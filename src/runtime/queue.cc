@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "runtime/claim.h"
+
 namespace flowstone {
 namespace {
 
@@ -32,13 +34,14 @@ Queue::Element row_of(const Queue::Element& batch, int64_t row) {
 }  // namespace
 
 // An enqueue or a dequeue under way. The queue's mutex guards it.
-struct Queue::Transfer : Resource {
+struct Queue::Transfer : Claim {
   explicit Transfer(std::shared_ptr<Queue> owner) : queue(std::move(owner)) {}
   Transfer(const Transfer&) = delete;
   Transfer& operator=(const Transfer&) = delete;
   ~Transfer() override {
-    if (!is_collected) queue->withdraw(*this);
+    if (!is_collected || !gathered.empty()) queue->withdraw(*this);
   }
+  void keep() override { gathered.clear(); }
 
   std::shared_ptr<Queue> queue;
   int64_t count = 1;
@@ -73,9 +76,9 @@ void Queue::enqueue(KernelContext& k, bool is_batch) {
   is_finished(k, transfer);
 }
 
-std::optional<std::vector<Queue::Element>> Queue::dequeue(KernelContext& k, int64_t count,
-                                                          bool allow_fewer) {
-  if (count == 0) return std::vector<Element>();
+std::optional<std::span<const Queue::Element>> Queue::dequeue(KernelContext& k, int64_t count,
+                                                              bool allow_fewer) {
+  if (count == 0) return std::span<const Element>();
   const bool is_new = !k.attempt();
   if (is_new) k.attempt() = std::make_shared<Transfer>(shared_from_this());
   auto& transfer = static_cast<Transfer&>(*k.attempt());
@@ -86,7 +89,10 @@ std::optional<std::vector<Queue::Element>> Queue::dequeue(KernelContext& k, int6
     dequeues_.push_back(&transfer);
     serve();
   }
-  if (is_finished(k, transfer)) return std::move(transfer.gathered);
+  if (is_finished(k, transfer)) {
+    transfer.hunger.reset();
+    return transfer.gathered;
+  }
   if (is_new) transfer.hunger = begin_hunger(layout_.name);
   return std::nullopt;
 }

@@ -38,8 +38,10 @@ class Queue : public Resource, public std::enable_shared_from_this<Queue> {
   // These three may make the kernel wait: it must then return, and call them again next time.
   // Enqueues the kernel's inputs from the second on, or each of their rows.
   void enqueue(KernelContext& k, bool is_batch);
-  // If the run ends while this waits, the queue gets back what has been gathered.
-  std::optional<std::vector<Element>> dequeue(KernelContext& k, int64_t count, bool allow_fewer);
+  // If the run is interrupted before it has had an effect, the queue gets back what has been
+  // gathered.
+  std::optional<std::span<const Element>> dequeue(KernelContext& k, int64_t count,
+                                                  bool allow_fewer);
   // Claims nothing while it waits, for a kernel that may no longer need an element afterwards.
   std::optional<Element> dequeue_if_ready(KernelContext& k);
 

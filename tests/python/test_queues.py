@@ -102,3 +102,26 @@ def test_old_graphs_spell_ops_without_v2(sess):
     sess.run(tf.raw_ops.QueueEnqueue(handle=handle, components=[tf.constant(4)]))
     item = tf.raw_ops.QueueDequeue(handle=handle, component_types=[tf.int32])
     assert sess.run(item) == [4]
+
+
+def test_an_interrupted_run_gives_back_what_its_earlier_dequeues_took():
+    full, empty = tf.FIFOQueue(4, tf.int32, [[]]), tf.FIFOQueue(1, tf.int32, [[]])
+    sess = tf.Session()
+    sess.run(full.enqueue_many([[1, 2, 3]]))
+    total = full.dequeue() + full.dequeue() + empty.dequeue()
+    with pytest.raises(tf.errors.DeadlineExceededError):
+        sess.run(total, options=tf.RunOptions(timeout_in_ms=10))
+    assert sess.run(full.dequeue_many(3)).tolist() == [1, 2, 3]
+
+
+def test_an_element_that_was_passed_on_or_made_a_run_fail_is_not_given_back():
+    source, sink = tf.FIFOQueue(4, tf.int32, [[]]), tf.FIFOQueue(1, tf.int32, [[]])
+    sess = tf.Session()
+    sess.run(source.enqueue_many([[0, 1, 2]]))
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        sess.run(1 // source.dequeue())
+    with tf.control_dependencies([sink.enqueue(source.dequeue())]):
+        never = tf.FIFOQueue(1, tf.int32).dequeue()
+    with pytest.raises(tf.errors.DeadlineExceededError):
+        sess.run(never, options=tf.RunOptions(timeout_in_ms=10))
+    assert sess.run([source.size(), source.dequeue(), sink.dequeue()]) == [1, 2, 1]

@@ -91,8 +91,7 @@ Queue& source_of(const KernelContext& k) {
 
 void dequeue(KernelContext& k) {
   auto elements = source_of(k).dequeue(k, 1, false);
-  for (int i = 0; elements && i < k.num_outputs(); ++i)
-    k.set_output(i, std::move(elements->front()[i]));
+  for (int i = 0; elements && i < k.num_outputs(); ++i) k.set_output(i, elements->front()[i]);
 }
 
 // Copies `from` into the corner of `to`, which has the same rank and is at least as large.
@@ -106,7 +105,7 @@ void copy_to_corner(const Tensor& from, Tensor to) {
   }
 }
 
-Tensor stacked(const std::vector<Queue::Element>& elements, int part, DType dtype, Shape shape) {
+Tensor stacked(std::span<const Queue::Element> elements, int part, DType dtype, Shape shape) {
   const bool is_uniform = shape.is_known();
   for (int axis = 0; !is_uniform && axis < shape.rank(); ++axis) {
     shape[axis] = std::max<int64_t>(shape[axis], 0);
