@@ -16,7 +16,7 @@ from flowstone._refusals import EAGER, KERAS, refused
 
 # Modules, and where their names are looked for, in order: "tf" or a module below it, or
 # NAME=MODULE:ATTRIBUTE for one name. A module in _REFUSALS refuses every name.
-_TABLE = {
+_TABLE: dict[str, str | dict[str, str]] = {
     "python": "tf",
     "python.client": {
         "device_lib": "list_local_devices=test._machine:list_local_devices",

@@ -26,6 +26,10 @@ class _ParsedOnUse:
             _absl.FLAGS(sys.argv)
         return getattr(_absl.FLAGS, name)
 
+    @property
+    def __dict__(self) -> dict[str, Any]:  # type: ignore[override]
+        return vars(_absl.FLAGS)
+
     def __setattr__(self, name: str, value: Any) -> None:
         setattr(_absl.FLAGS, name, value)
 

@@ -17,6 +17,7 @@ def test_flags_parse_on_first_use(tmp_path):
         tf.app.flags.DEFINE_string("log_dir", "logs", "")
         FLAGS = tf.app.flags.FLAGS
         FLAGS.log_dir = "set"
+        assert "n" in vars(FLAGS)["__flags"]
         print(FLAGS.is_parsed(), FLAGS.n, FLAGS.log_dir, "n" in FLAGS.__flags, "n" in FLAGS)
     """
     assert run_script(tmp_path, source, "--n=3").stdout == "False 3 set True True\n"
@@ -99,6 +100,15 @@ class TestTheTestCase(tf.test.TestCase):
             getattr(self, name)(first, *passes)
             with pytest.raises(AssertionError):
                 getattr(self, name)(first, *fails)
+
+    def test_graphs_compare_in_any_order(self):
+        tf.constant(1), tf.constant(2)
+        first, second = (tf.get_default_graph().as_graph_def() for _ in range(2))
+        second.node.reverse()
+        tf.test.assert_equal_graph_def(first, second)
+        second.node[0].device = "/cpu:0"
+        with pytest.raises(AssertionError):
+            tf.test.assert_equal_graph_def(first, second)
 
     def test_checked_thread_reports_its_failure(self):
         thread = self.checkedThread(int, ["x"])

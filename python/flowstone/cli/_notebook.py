@@ -19,7 +19,8 @@ class Cell(NamedTuple):
 
     def parse(self) -> tuple[ast.Module, list[str]]:
         """The cell's Python, at the same line numbers, and the lines that were skipped."""
-        lines, skipped = list(self.lines), []
+        lines = list(self.lines)
+        skipped: list[str] = []
         first = next((line for line in lines if line.strip()), "")
         if first.startswith("%%") and not _WRAPPER.match(first):
             return ast.parse(""), [f"{first.strip()} (the whole cell)"]

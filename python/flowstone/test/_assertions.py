@@ -152,7 +152,7 @@ class Assertions(absltest.TestCase):
         if isinstance(expected, str):
             expected = text_format.Merge(expected, type(message)())
         self.assertIsInstance(expected, type(message), msg)
-        self.assertMultiLineEqual(str(expected), str(message), msg)
+        self.assertEqual(str(expected), str(message), msg)
 
     @contextlib.contextmanager
     def assertRaisesWithPredicateMatch(  # type: ignore[override]

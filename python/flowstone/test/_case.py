@@ -34,7 +34,7 @@ def assert_equal_graph_def(actual: Any, expected: Any, checkpoint_v2: bool = Fal
         ignored = r"_temp_[0-9a-z]{32}/part" if checkpoint_v2 else "^$"
         return {node.name: re.sub(ignored, "", str(node)) for node in graph_def.node}
 
-    Assertions().assertDictEqual(nodes(expected), nodes(actual))
+    Assertions().assertEqual(nodes(expected), nodes(actual))
 
 
 class _CheckedThread(threading.Thread):
@@ -118,5 +118,5 @@ class TestCase(Assertions):
         self, target: Callable[..., Any], args: Any = None, kwargs: Any = None
     ) -> threading.Thread:
         thread = _CheckedThread(target=target, args=args or (), kwargs=kwargs)
-        self.addCleanup(lambda: thread.ident and thread.join())
+        self.addCleanup(lambda: thread.join() if thread.ident else None)
         return thread
