@@ -20,6 +20,7 @@ __getattr__, __dir__ = _lazy_namespace(
         "flowstone.nn._rnn_dynamic",
         "flowstone.nn._candidates",
         "flowstone.nn._sampled_losses",
+        "flowstone.nn._ctc",
     ],
     submodules=["rnn_cell"],
 )
