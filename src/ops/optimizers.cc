@@ -84,6 +84,28 @@ std::array<Expr, 3> ftrl_v2(Expr var, Expr accum, Expr linear, Expr grad, Expr l
   return ftrl_step<kRoot>(var, accum, linear, grad, pull, lr, l1, l2, lr_power);
 }
 
+// x moved towards zero by `amount`, and no further.
+Expr shrunk(Expr x, Expr amount) {
+  return select(abs(x) <= amount, x.like(0), x - sign(x) * amount);
+}
+
+std::array<Expr, 1> proximal_descent(Expr var, Expr alpha, Expr l1, Expr l2, Expr delta) {
+  return {shrunk(var - delta * alpha, alpha * l1) / (1 + l2 * alpha)};
+}
+
+std::array<Expr, 2> proximal_adagrad(Expr var, Expr accum, Expr lr, Expr l1, Expr l2, Expr grad) {
+  accum = accum + grad * grad;
+  return {proximal_descent(var, lr / sqrt(accum), l1, l2, grad)[0], accum};
+}
+
+std::array<Expr, 3> adagrad_da(Expr var, Expr sum, Expr squares, Expr grad, Expr lr, Expr l1,
+                               Expr l2, Expr global_step) {
+  const Expr steps = cast(global_step, var.dtype());
+  sum = sum + grad;
+  squares = squares + grad * grad;
+  return {-lr * shrunk(sum, l1 * steps) / (l2 * steps * lr + sqrt(squares)), sum, squares};
+}
+
 // Where an op's inputs are. The variables come first, and any indices follow the gradient.
 struct Layout {
   explicit Layout(const Node& node) {
@@ -227,7 +249,8 @@ bool takes_root(const KernelContext& k) { return k.input(k.num_inputs() - 1).dou
 
 struct Optimizer {
   std::string_view name;
-  std::string_view arguments;  // {0} is a variable's type, and {1} the place of any indices
+  // {0} is a variable's type, {1} the place of any indices, and {2} "delta" or, if sparse, "grad".
+  std::string_view arguments;
   void (*kernel)(KernelContext&);
   std::string_view attrs;
   bool has_sparse_form = true;
@@ -263,14 +286,22 @@ const Optimizer kOptimizers[] = {
      "var: {0}, accum: {0}, linear: {0}, grad: T{1}, lr: T, l1: T, l2: T, l2_shrinkage: T, "
      "lr_power: T",
      [](KernelContext& k) { step_by<ftrl_v2<true>, ftrl_v2<false>>(k, takes_root(k)); }},
+    {"ProximalGradientDescent", "var: {0}, alpha: T, l1: T, l2: T, {2}: T{1}",
+     step<proximal_descent>},
+    {"ProximalAdagrad", "var: {0}, accum: {0}, lr: T, l1: T, l2: T, grad: T{1}",
+     step<proximal_adagrad>},
+    {"AdagradDA",
+     "var: {0}, gradient_accumulator: {0}, gradient_squared_accumulator: {0}, grad: T{1}, lr: T, "
+     "l1: T, l2: T, global_step: int64",
+     step<adagrad_da>},
 };
 
 std::string signature_of(const Optimizer& optimizer, bool resource, bool sparse) {
-  return text(
-      "{}{}Apply{}({}) -> ({}); T: number{}; use_locking: bool = false{}",
-      resource ? "Resource" : "", sparse ? "Sparse" : "", optimizer.name,
-      text(optimizer.arguments, resource ? "Var" : "Ref(T)", sparse ? ", indices: Tindices" : ""),
-      resource ? "" : "out: Ref(T)", sparse ? "; Tindices: index" : "", optimizer.attrs);
+  return text("{}{}Apply{}({}) -> ({}); T: number{}; use_locking: bool = false{}",
+              resource ? "Resource" : "", sparse ? "Sparse" : "", optimizer.name,
+              text(optimizer.arguments, resource ? "Var" : "Ref(T)",
+                   sparse ? ", indices: Tindices" : "", sparse ? "grad" : "delta"),
+              resource ? "" : "out: Ref(T)", sparse ? "; Tindices: index" : "", optimizer.attrs);
 }
 
 // The registry keeps views of these.

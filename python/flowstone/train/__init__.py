@@ -32,6 +32,7 @@ __getattr__, __dir__ = _lazy_namespace(
         "flowstone.train._cluster",
         "flowstone.train._one_replica",
         "flowstone.train._supervisor",
+        "flowstone.train._proximal",
     ],
     submodules=["queue_runner"],
     unlisted=_v0.TRAIN,

@@ -18,6 +18,11 @@ OPTIMIZERS = {
     "ftrl, shrinkage": lambda train: train.FtrlOptimizer(
         0.5, -0.5, 0.2, 0.4, 0.3, l2_shrinkage_regularization_strength=0.25
     ),
+    "proximal": lambda train: train.ProximalGradientDescentOptimizer(0.3, 0.8, 0.2),
+    "proximal adagrad": lambda train: train.ProximalAdagradOptimizer(0.3, 0.2, 0.8, 0.2),
+    "adagrad da": lambda train: train.AdagradDAOptimizer(
+        0.3, train.get_global_step(), 0.2, 0.4, 0.2
+    ),
 }
 START = np.linspace(-1, 1, 12).reshape(4, 3)
 
