@@ -29,6 +29,7 @@ __getattr__, __dir__ = _lazy_namespace(
         "flowstone._framework.py_func",
         "flowstone._framework.device_spec",
         "flowstone._modes",
+        "flowstone.version",
         # Arithmetic.
         "flowstone._ops.math",
         "flowstone._ops.reductions",
@@ -128,6 +129,7 @@ __getattr__, __dir__ = _lazy_namespace(
         "lookup",
         "python_io",
         "strings",
+        "version",
         "app",
         "flags",
         "logging",

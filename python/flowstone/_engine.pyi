@@ -37,6 +37,8 @@ class Op:
     arguments: list[Argument]
     results: list[Argument]
     attrs: list[AttrSpec]
+    has_gradient: bool
+    stops_gradient: bool  # its rule is that there is none, as for Shape or Floor
     is_stateful: bool
 
 def find_op(name: str) -> Op | None: ...

@@ -6,6 +6,7 @@ ROOT = {
     "image_summary": "flowstone.summary._v0.image_summary",
     "histogram_summary": "flowstone.summary._v0.histogram_summary",
     "init_local_variables": "flowstone.local_variables_initializer",
+    "initialize_all_tables": "flowstone.tables_initializer",
     "initialize_all_variables": "flowstone.global_variables_initializer",
     "initialize_local_variables": "flowstone.local_variables_initializer",
     "initialize_variables": "flowstone.variables_initializer",

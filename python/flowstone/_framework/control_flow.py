@@ -24,7 +24,7 @@ from flowstone._framework.scopes import colocate_with, control_dependencies, dev
 from flowstone._framework.tensor import Tensor
 from flowstone._framework.tensor_array import TensorArray
 
-__all__ = ["Assert", "case", "cond", "group", "no_op", "tuple"]
+__all__ = ["Assert", "case", "cond", "group", "no_op", "switch_case", "tuple"]
 
 
 def no_op(name: str | None = None) -> Operation:
@@ -290,3 +290,22 @@ def case(
         problem = "tf.case is exclusive, but more than one predicate is true"
         with control_dependencies([_assert_at_most(1, predicates[: len(pairs)], problem)]):
             return build()
+
+
+def switch_case(
+    branch_index: Any,
+    branch_fns: Any,
+    default: Callable[[], Any] | None = None,
+    name: str = "switch_case",
+) -> Any:
+    """The results of the function at this index, or else those of `default` or of the last one.
+
+    `branch_fns` lists functions or (index, function) pairs, or is a dict.
+    """
+    items = list(branch_fns.items() if isinstance(branch_fns, dict) else branch_fns)
+    actions = dict(enumerate(items) if all(map(callable, items)) else items)
+    if not items or sorted(actions) != list(range(len(items))):
+        raise ValueError(f"The branches must be numbered 0, 1 and so on, not {sorted(actions)}")
+    with name_scope(name, "switch_case", [branch_index]):
+        pairs = [(raw.Equal(branch_index, i), actions[i]) for i in range(len(items))]
+        return case(pairs, default or actions[len(items) - 1], strict=True)

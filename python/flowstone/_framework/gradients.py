@@ -27,6 +27,7 @@ __all__ = [
     "UnconnectedGradients",
     "gradients",
     "hessians",
+    "no_gradient",
 ]
 
 _OVERRIDE_ATTR = "_gradient_op_type"
@@ -75,7 +76,7 @@ def NoGradient(op_type: str) -> None:
     _register(op_type, None)
 
 
-NotDifferentiable = NoGradient
+NotDifferentiable = no_gradient = NoGradient
 
 
 def _as_list(value: Any) -> list[Any]:

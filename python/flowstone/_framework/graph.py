@@ -119,6 +119,7 @@ class Graph:
         compute_device: bool = True,
     ) -> Operation:
         """Adds a node. `attrs` holds AttrValue messages; types follow from them and the inputs."""
+        from flowstone._framework.dtypes import as_dtype
         from flowstone._op_def import attr_from_proto
 
         if not all(isinstance(tensor, Tensor) for tensor in inputs):
@@ -127,7 +128,11 @@ class Graph:
         values = {key: attr_from_proto(key, value) for key, value in (attrs or {}).items()}
         with self.device("" if compute_device else None):
             node = self._add_node(op_type, self._claim_name(name or op_type), endpoints, values)
-        return self._operation(node.id)
+        operation = self._operation(node.id)
+        found = [tensor.dtype.base_dtype for tensor in operation.outputs]
+        if dtypes is not None and found != [as_dtype(dtype).base_dtype for dtype in dtypes]:
+            raise TypeError(f"With these inputs and attrs, {op_type} gives {found}, not {dtypes}")
+        return operation
 
     def as_graph_def(self, from_version: int | None = None, add_shapes: bool = False) -> Any:
         from flowstone._graph_def import graph_to_proto

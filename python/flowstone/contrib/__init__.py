@@ -23,5 +23,6 @@ __getattr__, __dir__ = _lazy_namespace(
         "tensorboard",
         "tpu",
         "training",
+        "util",
     ],
 )

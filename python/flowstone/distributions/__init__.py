@@ -10,6 +10,7 @@ __getattr__, __dir__ = _lazy_namespace(
         "flowstone.distributions._normal",
         "flowstone.distributions._discrete",
         "flowstone.distributions._uniform",
+        "flowstone.distributions._laplace",
         "flowstone.distributions._gamma",
     ],
 )

@@ -14,4 +14,5 @@ __getattr__, __dir__ = _lazy_namespace(
         "flowstone.image._measures",
         "flowstone.image._patches",
     ],
+    unlisted={"random_crop": "flowstone.random_crop"},
 )

@@ -24,6 +24,10 @@ __all__ = [
     "random_saturation",
     "rgb_to_grayscale",
     "rgb_to_hsv",
+    "rgb_to_yiq",
+    "rgb_to_yuv",
+    "yiq_to_rgb",
+    "yuv_to_rgb",
 ]
 
 
@@ -131,6 +135,31 @@ def rgb_to_hsv(images: TensorLike, name: str | None = None) -> Any:
 
 def hsv_to_rgb(images: TensorLike, name: str | None = None) -> Any:
     return raw.HSVToRGB(images, name=name)
+
+
+def _mixed(images: TensorLike, *rows: list[float]) -> Any:
+    """Row i holds what channel i adds to each channel of the result."""
+    images = tf.convert_to_tensor(images, name="images")
+    return tf.tensordot(images, tf.constant(rows, images.dtype, name="kernel"), [[-1], [0]])
+
+
+def rgb_to_yuv(images: TensorLike) -> Any:
+    red, green = [0.299, -0.14714119, 0.61497538], [0.587, -0.28886916, -0.51496512]
+    return _mixed(images, red, green, [0.114, 0.43601035, -0.10001026])
+
+
+def yuv_to_rgb(images: TensorLike) -> Any:
+    return _mixed(images, [1, 1, 1], [0, -0.394642334, 2.03206185], [1.13988303, -0.58062185, 0])
+
+
+def rgb_to_yiq(images: TensorLike) -> Any:
+    red, green = [0.299, 0.59590059, 0.2115], [0.587, -0.27455667, -0.52273617]
+    return _mixed(images, red, green, [0.114, -0.32134392, 0.31119955])
+
+
+def yiq_to_rgb(images: TensorLike) -> Any:
+    i, q = [0.95598634, -0.27201283, -1.10674021], [0.6208248, -0.64720424, 1.70423049]
+    return _mixed(images, [1, 1, 1], i, q)
 
 
 def rgb_to_grayscale(images: TensorLike, name: str | None = None) -> Any:

@@ -13,4 +13,11 @@ __getattr__, __dir__ = _lazy_namespace(
         "flowstone.image._codecs",
     ],
     submodules=["gfile"],
+    unlisted={
+        "PaddingFIFOQueue": "flowstone.PaddingFIFOQueue",
+        "QueueBase": "flowstone.QueueBase",
+        "RandomShuffleQueue": "flowstone.RandomShuffleQueue",
+        "match_filenames_once": "flowstone.train.match_filenames_once",
+        "write_graph": "flowstone.train.write_graph",
+    },
 )

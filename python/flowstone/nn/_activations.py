@@ -23,6 +23,7 @@ __all__ = [
     "softmax",
     "softplus",
     "softsign",
+    "swish",
     "tanh",
 ]
 
@@ -122,3 +123,10 @@ def _along_axis(
     result = swapped_with_last(op(swapped_with_last(logits, None)), name)
     result.set_shape(logits.shape)
     return result
+
+
+def swish(features: TensorLike, name: str | None = None) -> Tensor:
+    """`features * sigmoid(features)`."""
+    with name_scope(name, "swish", [features]):
+        features = convert_to_tensor(features, name="features")
+        return features * sigmoid(features)
