@@ -124,3 +124,12 @@ def test_kmeans_plus_plus_finds_small_clusters():
 def test_kmeans_needs_enough_points():
     with pytest.raises(tf.errors.InvalidArgumentError, match="fewer points"):
         cluster(0, POINTS[:2])
+
+
+def test_run_config():
+    assert tf.contrib.learn.RunConfig().save_checkpoints_secs == 600
+    config = tf.contrib.learn.RunConfig(save_checkpoints_steps=5, num_cores=1)
+    assert (config.save_checkpoints_steps, config.save_checkpoints_secs) == (5, None)
+    assert config.session_config.intra_op_parallelism_threads == 1
+    with pytest.raises(NotImplementedError, match="this process"):
+        tf.contrib.learn.RunConfig(master="elsewhere")

@@ -303,7 +303,7 @@ def switch_case(
     `branch_fns` lists functions or (index, function) pairs, or is a dict.
     """
     items = list(branch_fns.items() if isinstance(branch_fns, dict) else branch_fns)
-    actions = dict(enumerate(items) if all(map(callable, items)) else items)
+    actions: dict[int, Any] = dict(enumerate(items) if all(map(callable, items)) else items)
     if not items or sorted(actions) != list(range(len(items))):
         raise ValueError(f"The branches must be numbered 0, 1 and so on, not {sorted(actions)}")
     with name_scope(name, "switch_case", [branch_index]):

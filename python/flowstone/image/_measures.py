@@ -83,9 +83,8 @@ def ssim(
 ) -> Any:
     """The structural similarity of each pair of images (Wang et al., 2004)."""
     with name_scope(None, "SSIM", [img1, img2]):
-        luminance, structure = _likeness(
-            *_as_floats(img1, img2, max_val), filter_size, filter_sigma, k1, k2
-        )
+        peak, a, b = _as_floats(img1, img2, max_val)
+        luminance, structure = _likeness(peak, a, b, filter_size, filter_sigma, k1, k2)
         return tf.reduce_mean(luminance * structure, [-3, -2, -1])
 
 

@@ -46,6 +46,7 @@ def parse_values(
             value = [_from_text(name, type_map[name], x) for x in re.findall("[^, ]+", items)]
         else:
             raise ValueError(f"{name}[{index}] cannot be a list.")
+        key: Any
         place, key = (parsed, name) if index is None else (parsed.setdefault(name, {}), int(index))
         if not isinstance(place, dict) or key in place:
             raise ValueError(f"{name} is assigned more than once in {values!r}.")
