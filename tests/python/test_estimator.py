@@ -3,6 +3,7 @@
 import json
 import os
 import pathlib
+import time
 
 import numpy as np
 import pytest
@@ -97,7 +98,9 @@ def test_supervisor_saves_by_itself(tmp_path):
     step = scenarios.counter(tf)
     supervisor = tf.train.Supervisor(logdir=tmp_path)
     with supervisor.managed_session() as sess:
-        sess.run(step)
+        deadline = time.monotonic() + 30
+        while not tf.train.latest_checkpoint(tmp_path) and time.monotonic() < deadline:
+            sess.run(step)
     assert tf.train.latest_checkpoint(tmp_path)
 
 

@@ -71,7 +71,7 @@ def _selected(predictions: Any, keys: Any) -> Any:
 
 def _examples_of(batch: Any) -> Iterator[Any]:
     if not isinstance(batch, dict):
-        return iter(batch)
+        return (example for example in batch)
     lengths = {key: len(values) for key, values in batch.items()}
     if len(set(lengths.values())) > 1:
         raise ValueError(f"Predictions must have one batch length, but have {lengths}.")

@@ -23,7 +23,7 @@ def _or_default(given: Any, key: str, build: Callable[[], Any]) -> Any:
 
 
 class Supervisor:
-    """An argument left at USE_DEFAULT comes from the graph's collections or is built; None is off."""
+    """What is left at USE_DEFAULT comes from the collections or is built; None turns it off."""
 
     USE_DEFAULT = 0
 
