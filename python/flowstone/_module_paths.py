@@ -101,7 +101,7 @@ _TABLE: dict[str, str | dict[str, str]] = {
     "python.util": {"compat": "compat", "nest": "nest"},
     "contrib.data.python.ops": {"batching interleave_ops readers": "contrib.data"},
     "contrib.eager": "EAGER",
-    "contrib.framework.python.ops": {"arg_scope ops variables": "contrib.framework"},
+    "contrib.framework.python.ops": {"": "contrib.framework", "ops variables": "contrib.framework"},
     "contrib.keras": "keras",
     "contrib.layers.python.layers": {
         "": "contrib.layers",

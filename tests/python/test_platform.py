@@ -144,6 +144,7 @@ def test_inner_modules_hold_the_public_objects(tmp_path):
         assert ops.reset_default_graph is tf.reset_default_graph and concat is tf.concat
         assert tf.python.ops.rnn_cell_impl.GRUCell is tf.nn.rnn_cell.GRUCell
         assert tf.contrib.data.python.ops.readers is readers
+        assert tf.contrib.framework.python.ops.arg_scope is tf.contrib.framework.arg_scope
         print([(d.name, d.device_type) for d in device_lib.list_local_devices()][0])
         import tensorflow.python.ops.nothing
     """
