@@ -106,6 +106,7 @@ __getattr__, __dir__ = _lazy_namespace(
         "dtypes",
         "errors",
         "estimator",
+        "feature_column",
         "graph_util",
         "nest",
         "queue",

@@ -2,6 +2,7 @@
 
 from flowstone._framework import sparse_tensor as _tensor
 from flowstone._namespace import lazy_namespace as _lazy_namespace
+from flowstone._ops import sparse_cross as _cross
 from flowstone._ops import sparse_layout as _layout
 from flowstone._ops import sparse_math as _math
 
@@ -9,6 +10,8 @@ SparseTensor = _tensor.SparseTensor
 placeholder = _tensor.sparse_placeholder
 
 concat = _layout.sparse_concat
+cross = _cross.cross
+cross_hashed = _cross.cross_hashed
 expand_dims = _layout.expand_dims
 eye = _layout.eye
 fill_empty_rows = _layout.sparse_fill_empty_rows

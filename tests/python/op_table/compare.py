@@ -51,7 +51,7 @@ def assert_nodes(actual, expected, what):
             if key != "value":
                 assert ours == node[key], f"{label} is {ours}, not {node[key]}"
             # The wording of an assertion is each implementation's own.
-            elif ours.dtype != object or "Assert/" not in name:
+            elif ours.dtype != object or not ("Assert/" in name or "assert_broadcastable/" in name):
                 assert_close(ours, node[key], label)
 
 

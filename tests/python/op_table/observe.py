@@ -138,6 +138,7 @@ class _Trial:
         with self.tf.Session(graph=graph) as session:
             for variable in variables:
                 session.run(variable.initializer, self.feeds)
+            session.run(graph.get_collection("table_initializer"))
             values = session.run([_flatten(self.tf, output) for output in outputs], self.feeds)
         if order == 0:
             return [_array(parts[0]) for parts in values]
