@@ -295,10 +295,12 @@ def softmax_cross_entropy(
         return compute_weighted_loss(losses, weights, scope, loss_collection, reduction)
 
 
-def _smoothed(labels: TensorLike, logits: TensorLike, smoothing: float) -> tuple[Any, Any]:
+def _smoothed(
+    labels: TensorLike, logits: TensorLike, smoothing: float, axis: int = -1
+) -> tuple[Any, Any]:
     labels, logits = _pair(labels, logits, None)
     if smoothing > 0:
-        share = smoothing / tf.cast(tf.shape(labels)[-1], logits.dtype)
+        share = smoothing / tf.cast(tf.shape(labels)[axis], logits.dtype)
         labels = labels * (1.0 - smoothing) + share
     return labels, logits
 

@@ -7,6 +7,7 @@ from flowstone import losses as _core
 from flowstone._framework.convert import TensorLike
 from flowstone._namespace import lazy_namespace as _lazy_namespace
 from flowstone._ops.keywords import renamed as _renamed
+from flowstone._ops.weights import may_squeeze as _may_squeeze
 
 add_loss = _core.add_loss
 get_losses = _core.get_losses
@@ -23,7 +24,7 @@ def compute_weighted_loss(
         dtype = losses.dtype
         losses = tf.cast(losses, tf.float32)
         weights = _as_weights(weights, losses)
-        if weights.shape.ndims > 1 and weights.shape.as_list()[-1] == 1:
+        if weights.shape.ndims > 1 and _may_squeeze(weights):
             weights = tf.squeeze(weights, [-1])
         total = _weighted_sum(losses, weights)
         count = tf.reduce_sum(_count_per_example(losses, weights))
@@ -159,7 +160,7 @@ def softmax_cross_entropy(
 ) -> Any:
     values = [logits, onehot_labels, weights]
     with tf.name_scope(scope, "softmax_cross_entropy_loss", values) as scope:
-        labels, logits = _core._smoothed(onehot_labels, logits, label_smoothing)
+        labels, logits = _core._smoothed(onehot_labels, logits, label_smoothing, axis=1)
         losses = tf.nn.softmax_cross_entropy_with_logits(
             labels=labels, logits=logits, name="xentropy"
         )

@@ -13,6 +13,7 @@ __getattr__, __dir__ = _lazy_namespace(
         "flowstone.train._session_run_hook",
         "flowstone.train._hooks",
         "flowstone.train._saving_hooks",
+        "flowstone.estimator._canned",
     ],
     submodules=["export", "inputs"],
 )

@@ -52,9 +52,8 @@ class _KeyedColumn(CategoricalColumn):
             if dtype.is_integer:
                 feature = tf.cast(feature, tf.int64)
             indices = tf.where(tf.not_equal(feature, -1 if dtype.is_integer else ""))
-            feature = tf.SparseTensor(
-                indices, tf.gather_nd(feature, indices), tf.shape(feature, out_type=tf.int64)
-            )
+            present = tf.reshape(tf.gather_nd(feature, indices), [-1])
+            feature = tf.SparseTensor(indices, present, tf.shape(feature, out_type=tf.int64))
         values = tf.cast(feature.values, tf.int64) if dtype.is_integer else feature.values
         return feature._with_values(self._ids_of(values))
 

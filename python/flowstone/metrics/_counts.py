@@ -63,17 +63,18 @@ def counts_at(
     weights: TensorLike,
 ) -> tuple[list[Any], list[Any]]:
     """The variables and the updates of these counts, with one element for each threshold."""
-    predictions = tf.cast(predictions, tf.float32)
-    inside = tf.reduce_all((predictions >= 0.0) & (predictions <= 1.0))
-    with tf.control_dependencies(
-        [tf.Assert(inside, ["predictions must be in [0, 1]", predictions])]
-    ):
-        predictions = tf.identity(predictions)
-    labels, predictions, weights = aligned(tf.cast(labels, tf.bool), predictions, weights)
+    predictions = tf.convert_to_tensor(predictions)
+    inside = tf.reduce_all((predictions >= 0) & (predictions <= 1))
+    check = tf.Assert(inside, ["predictions must be in [0, 1]", predictions])
+    # The check hangs on the casts, as in TensorFlow: bool labels let any float32 predictions pass.
+    with tf.control_dependencies([check]):
+        labels, predictions = tf.cast(labels, tf.bool), tf.cast(predictions, tf.float32)
+    labels, predictions, weights = aligned(labels, predictions, weights)
     weights = tf.reshape(weighted(tf.ones_like(predictions), weights), [-1])
     labels = tf.reshape(labels, [-1])
     decisions = tf.reshape(predictions, [-1]) > tf.reshape(tf.cast(thresholds, tf.float32), [-1, 1])
-    counts = [accumulator(kind, [len(thresholds)]) for kind in kinds]
+    made = {kind: accumulator(kind, [len(thresholds)]) for kind in OUTCOMES if kind in kinds}
+    counts = [made[kind] for kind in kinds]
     found = [tf.reduce_sum(_has_outcome(kind, labels, decisions) * weights, 1) for kind in kinds]
     return counts, [tf.assign_add(count, more) for count, more in zip(counts, found)]
 

@@ -146,7 +146,7 @@ def average_precision_at_k(
             possible = _size(labels, None)
             labels = tf.sparse_tensor_to_dense(labels, -1)
         else:
-            possible = tf.reduce_sum(tf.cast(labels >= 0, tf.float64), -1)
+            possible = tf.cast(tf.shape(labels)[-1], tf.float64)
         matches = tf.equal(tf.expand_dims(chosen, -1), tf.expand_dims(labels, -2))
         hits = tf.cast(tf.reduce_any(matches, -1), tf.float64)
         precisions = tf.cumsum(hits, -1) / tf.cast(tf.range(1, k + 1), tf.float64)

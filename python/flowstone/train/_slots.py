@@ -15,7 +15,20 @@ def _create(primary: Any, name: str, colocate: bool, **options: Any) -> Variable
         options["use_resource"] = primary._is_resource
     with tf.variable_scope(None, f"{primary.op.name}/{name}"), placement:
         slot: Variable = tf.get_variable("", trainable=False, **options)
+    if isinstance(primary, Variable) and (part := primary._save_slice_info):
+        _save_as_part(slot, primary, part)
     return slot
+
+
+def _save_as_part(slot: Variable, primary: Variable, part: Any) -> None:
+    """Checkpoints join the slots of a partitioned variable as they join its parts."""
+    rank = slot.shape.ndims
+    if not rank:
+        return
+    # Inside a variable scope this cuts in mid-name, which TensorFlow's checkpoints show too.
+    suffix = slot.op.name[len(primary.op.name) + 1 :]
+    box = (sizes[:rank] for sizes in (part.full_shape, part.var_offset, part.var_shape))
+    slot._set_save_slice_info(Variable.SaveSliceInfo(f"{part.full_name}/{suffix}", *box))
 
 
 def create_slot(primary: Any, value: Any, name: str, colocate: bool = True) -> Variable:

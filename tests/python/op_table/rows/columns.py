@@ -18,21 +18,16 @@ FEATURES = {
 }
 
 
-def ramp(shape, dtype=None, partition_info=None):
-    return np.sin(np.arange(np.prod(shape), dtype="float32")).reshape(shape)
-
-
 def row(name, columns, model="input_layer", **options):
     """Every variable starts as a ramp."""
 
     def function(tf, *inputs):
-        def getter(get, name, shape, **rest):
-            return get(name, shape, **dict(rest, initializer=ramp))
-
-        with tf.variable_scope("model", custom_getter=getter):
-            result = getattr(tf.feature_column, model)(
-                dict(zip(FEATURES, inputs)), columns(tf.feature_column), **options
-            )
+        features = dict(zip(FEATURES, inputs))
+        result = getattr(tf.feature_column, model)(features, columns(tf.feature_column), **options)
+        for variable in tf.global_variables():
+            ramp = np.sin(np.arange(variable.shape.num_elements(), dtype="float32"))
+            setting = variable.assign(ramp.reshape(variable.shape.as_list()))
+            tf.add_to_collection(tf.GraphKeys.TABLE_INITIALIZERS, setting)
         names = sorted(variable.op.name for variable in tf.global_variables())
         return result, tf.constant(names, tf.string)
 
