@@ -19,7 +19,8 @@ def test_goes_on_from_tensorflows_checkpoint_as_tensorflow_does(name, tmp_path):
     assert seen["metrics"] == pytest.approx(expected["metrics"], rel=1e-4, abs=1e-6)
     assert seen["prediction"].keys() == expected["prediction"].keys()
     for key, (dtype, values) in expected["prediction"].items():
-        assert seen["prediction"][key] == [dtype, pytest.approx(values, rel=1e-4, abs=1e-6)], key
+        close = values if dtype == "object" else pytest.approx(values, rel=1e-4, abs=1e-6)
+        assert seen["prediction"][key] == [dtype, close], key
 
 
 def test_learns_from_scratch_with_dropout(tmp_path):

@@ -46,7 +46,7 @@ class Linear:
     scope = "linear"
 
     def learning_rate(self, combined: bool) -> float:
-        return float(min(0.005 if combined else 0.2, len(self.columns) ** -0.5))
+        return 0.005 if combined else 0.2
 
     def logits(self, features: Mapping[str, Any], units: int, mode: str) -> Any:
         variables: dict[Any, Any] = {}

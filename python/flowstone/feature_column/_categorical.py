@@ -167,7 +167,8 @@ class WeightedCategoricalColumn(CategoricalColumn):
         weights = inputs[self.weight_feature_key]
         if weights.dtype.base_dtype != self.dtype:
             raise ValueError(
-                f"The feature {self.weight_feature_key!r} is {weights.dtype.name}, but its column is {self.dtype.name}"
+                f"The feature {self.weight_feature_key!r} is {weights.dtype.name}, "
+                f"but its column is {self.dtype.name}"
             )
         if not isinstance(weights, tf.SparseTensor):
             weights = ids._with_values(tf.gather_nd(weights, ids.indices))
@@ -292,6 +293,7 @@ def crossed_column(
             key, HashedCategoricalColumn | WeightedCategoricalColumn
         ):
             raise ValueError(
-                f"A cross takes feature names and categorical columns that are neither hashed nor weighted, not {key!r}"
+                f"A cross takes feature names and categorical columns "
+                f"that are neither hashed nor weighted, not {key!r}"
             )
     return CrossedColumn(keys, hash_bucket_size, hash_key)

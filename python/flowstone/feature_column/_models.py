@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import flowstone as tf
+from flowstone._variables.partitioned import parts_of
 from flowstone.feature_column._base import (
     CategoricalColumn,
     Column,
@@ -88,7 +89,8 @@ def linear_model(
         matrix = variable("weights", column.variable_shape.num_elements())
         return tf.matmul(_matrix(column, inputs, collections, trainable), matrix)
 
-    terms, variables = [], {}
+    terms = []
+    variables: dict[Any, Any] = {}
     with tf.variable_scope(None, "linear_model"):
         for column in columns:
             with tf.variable_scope(None, column.scope_name) as scope:
@@ -96,9 +98,7 @@ def linear_model(
             variables[column] = _variables_in(scope)
         bias = variable("bias_weights")
         if cols_to_vars is not None:
-            cols_to_vars.update(
-                variables, bias=[bias] if isinstance(bias, tf.Variable) else list(bias)
-            )
+            cols_to_vars.update(variables, bias=parts_of(bias))
         return tf.nn.bias_add(
             tf.add_n(terms, name="weighted_sum_no_bias"), bias, name="weighted_sum"
         )

@@ -206,7 +206,7 @@ def mean_iou(
     updates_collections: Keys = None,
     name: str | None = None,
 ) -> Metric:
-    """Intersection over union, averaged over the classes seen. Updates give the confusion matrix."""
+    """Intersection over union, averaged over the classes seen. Updates give the matrix."""
     with tf.variable_scope(name, "mean_iou", [predictions, labels, weights]):
         tf.convert_to_tensor(predictions).shape.assert_is_compatible_with(
             tf.convert_to_tensor(labels).shape

@@ -33,7 +33,7 @@ def aligned(
     labels: TensorLike, predictions: TensorLike, weights: TensorLike
 ) -> tuple[Any, Any, Any]:
     """Evens out a last axis of size 1 that only some of the three have."""
-    labels, predictions = match_ranks(labels, tf.convert_to_tensor(predictions))
+    labels, predictions = match_ranks(labels, predictions)
     predictions.shape.assert_is_compatible_with(labels.shape)
     return labels, predictions, match_weights(weights, predictions)
 

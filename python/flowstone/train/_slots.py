@@ -13,7 +13,8 @@ def _create(primary: Any, name: str, colocate: bool, **options: Any) -> Variable
     placement = tf.colocate_with(primary) if colocate else contextlib.nullcontext()
     if isinstance(primary, Variable):
         options["use_resource"] = primary._is_resource
-    with tf.variable_scope(None, f"{primary.op.name}/{name}"), placement:
+    with tf.variable_scope(None, f"{primary.op.name}/{name}") as scope, placement:
+        scope.set_partitioner(None)
         slot: Variable = tf.get_variable("", trainable=False, **options)
     if isinstance(primary, Variable) and (part := primary._save_slice_info):
         _save_as_part(slot, primary, part)
