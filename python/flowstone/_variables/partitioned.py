@@ -108,9 +108,7 @@ def partition(
     """Makes the parts that `partitioner` asks for. The first ones take the remainder."""
     if not callable(partitioner):
         raise ValueError(f"The partitioner must be callable, but is {partitioner!r}.")
-    if from_value := initializer is not None and not callable(initializer):
-        initializer = convert_to_tensor(initializer, dtype)
-        initializer.shape.assert_is_compatible_with(shape)
+    from_value = initializer is not None and not callable(initializer)
     if not shape.is_fully_defined():
         raise ValueError(f"The shape of {name} must be fully defined, but is {shape}.")
     whole: list[Any] = shape.as_list()
@@ -127,7 +125,11 @@ def partition(
         sizes[axis], offset[axis] = length + (index < longer), index * length + min(index, longer)
         part_name = f"{name}/part_{index}"
         with name_scope(f"{part_name}/PartitionedInitializer"):
-            initial = tf.slice(initializer, offset, sizes) if from_value else initializer
+            initial = initializer
+            if from_value:
+                value = convert_to_tensor(initializer, dtype)
+                value.shape.assert_is_compatible_with(shape)
+                initial = tf.slice(value, offset, sizes)
         info = PartitionInfo(whole, offset)
         part = make_part(
             part_name, None if from_value else sizes, dtype, initial, partition_info=info

@@ -8,6 +8,9 @@ __getattr__, __dir__ = _lazy_namespace(
     submodules=[
         "cluster_resolver",
         "data",
+        "framework",
+        "layers",
+        "slim",
         "eager",
         "keras",
         "legacy_seq2seq",

@@ -8,7 +8,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-import tensorflow.compat.v1 as tf
+import tensorflow as tf
 from tensorflow.python.framework import op_def_registry
 
 from op_table import store

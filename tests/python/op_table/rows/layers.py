@@ -88,7 +88,7 @@ def partitioned(partitioner, *args, **options):
 
 
 def partitioned_table(tf, ids):
-    table = tf.get_variable("t", [7, 2], partitioner=tf.fixed_size_partitioner(3))
+    tf.get_variable("t", [7, 2], partitioner=tf.fixed_size_partitioner(3))
     with tf.variable_scope(tf.get_variable_scope(), reuse=True):
         return tf.nn.embedding_lookup(tf.get_variable("t"), ids, "div")
 
@@ -99,6 +99,11 @@ def partitioned_value(tf):
         "v", [2, 5], initializer=value, partitioner=tf.fixed_size_partitioner(2, 1)
     )
     return tf.convert_to_tensor(whole)
+
+
+def created_parts(tf):
+    parts = tf.create_partitioned_variables([5], [2], tf.ones_initializer())
+    return tf.concat(parts, 0)
 
 
 def sharded_lstm(tf, x):
@@ -168,11 +173,6 @@ ROWS = [
     partitioned("variable_axis_size_partitioner", 45),
     Row("partitioned/lookup", observed(partitioned_table), ints(4, high=7)),
     Row("partitioned/value", observed(partitioned_value)),
-    Row(
-        "partitioned/created",
-        observed(
-            lambda tf: tf.create_partitioned_variables([5], [2], tf.ones_initializer()) and []
-        ),
-    ),
+    Row("partitioned/created", observed(created_parts)),
     shaped("partitioned/lstm", sharded_lstm, (2, 3)),
 ]
