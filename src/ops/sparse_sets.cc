@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <map>
 #include <numeric>
 
@@ -151,9 +152,17 @@ int64_t levenshtein(const Ints& a, const Ints& b) {
   return costs.back();
 }
 
+// The last coordinate only orders a sequence, and programs give any size for that axis.
+Sparse read_sequences(const KernelContext& k, int first) {
+  Ints sizes;
+  for (const int64_t size : to_shape(k.input(first + 2))) sizes.push_back(size);
+  if (!sizes.empty()) sizes.back() = std::numeric_limits<int64_t>::max();
+  return {k.input(first), k.input(first + 1), to_tensor(sizes)};
+}
+
 void distance_kernel(KernelContext& k) {
-  const Sparse hypothesis(k, 0);
-  const Sparse truth(k, 3);
+  const Sparse hypothesis = read_sequences(k, 0);
+  const Sparse truth = read_sequences(k, 3);
   const Shape shape = distances_shape(hypothesis.shape, truth.shape);
   Tensor distances = Tensor::zeros(DType::kFloat32, shape);
   Indices entries = hypothesis.indices;

@@ -181,6 +181,14 @@ ROWS = [
     ),
     one("sets/size", lambda tf, x: tf.sets.size(x), IDS),
     two("edit_distance", lambda tf, a, b: tf.edit_distance(a, b), IDS, OTHER_IDS),
+    Row(
+        "edit_distance/longer_than_shape",
+        lambda tf, a, b: tf.edit_distance(
+            *(tf.SparseTensor([[0, 0], [0, 1], [0, 2]], x, [1, 1]) for x in (a, b))
+        ),
+        i32(1, 2, 3),
+        i32(1, 3, 3),
+    ),
     two("edit_distance/plain", lambda tf, a, b: tf.edit_distance(a, b, False), OTHER_IDS, IDS),
     values_only(
         "confusion_matrix",
