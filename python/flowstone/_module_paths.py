@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from flowstone._namespace import missing_name
-from flowstone._refusals import EAGER, KERAS, refused
+from flowstone._refusals import DEBUGGER, EAGER, KERAS, TIMELINE, refused
 
 # Modules, and where their names are looked for, in order: "tf" or a module below it, or
 # NAME=MODULE:ATTRIBUTE for one name. A module in _REFUSALS refuses every name.
@@ -21,7 +21,9 @@ _TABLE: dict[str, str | dict[str, str]] = {
     "python.client": {
         "device_lib": "list_local_devices=test._machine:list_local_devices",
         "session": "tf BaseSession=tf:Session",
+        "timeline": "TIMELINE",
     },
+    "python.debug": "DEBUGGER",
     "python.data": "data",
     "python.data.ops": {"dataset_ops iterator_ops readers": "data"},
     "python.data.util": {"nest": "nest"},
@@ -99,6 +101,7 @@ _TABLE: dict[str, str | dict[str, str]] = {
         "slot_creator": "train._slots",
     },
     "python.util": {"compat": "compat", "nest": "nest"},
+    "contrib.crf.python.ops": {"crf": "contrib.crf"},
     "contrib.data.python.ops": {"batching interleave_ops readers": "contrib.data"},
     "contrib.eager": "EAGER",
     "contrib.framework.python.ops": {"": "contrib.framework", "ops variables": "contrib.framework"},
@@ -127,7 +130,7 @@ _TABLE: dict[str, str | dict[str, str]] = {
     "python.keras.models": "KERAS",
     "python.keras.utils": "keras.utils",
 }
-_REFUSALS = {"EAGER": EAGER, "KERAS": KERAS}
+_REFUSALS = {"EAGER": EAGER, "KERAS": KERAS, "DEBUGGER": DEBUGGER, "TIMELINE": TIMELINE}
 
 
 def _flatten() -> dict[str, list[str]]:

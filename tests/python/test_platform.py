@@ -159,3 +159,12 @@ def test_generated_builders_take_attrs_by_position():
     y = tf.python.ops.gen_nn_ops.max_pool(x, window, window, "VALID")
     unpooled = tf.python.ops.gen_nn_ops._max_pool_grad(x, y, y, window, window, "VALID")
     assert tf.Session().run(unpooled).ravel().tolist() == [0, 4, 0, 0]
+
+
+def test_optional_tools_import_and_are_refused_when_called():
+    debug = importlib.import_module("flowstone.python.debug")
+    timeline = importlib.import_module("flowstone.python.client.timeline")
+    with pytest.raises(NotImplementedError, match="no timelines"):
+        timeline.Timeline(tf.RunMetadata().step_stats)
+    with pytest.raises(NotImplementedError, match="no interactive debugger"):
+        debug.LocalCLIDebugWrapperSession(None)

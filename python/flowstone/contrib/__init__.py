@@ -7,6 +7,7 @@ __getattr__, __dir__ = _lazy_namespace(
     __name__,
     submodules=[
         "cluster_resolver",
+        "crf",
         "data",
         "framework",
         "layers",
