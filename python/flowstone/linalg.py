@@ -38,6 +38,7 @@ from flowstone._ops.linalg import self_adjoint_eig as eigh
 from flowstone._ops.linalg import self_adjoint_eigvals as eigvalsh
 from flowstone._ops.matmul import matmul, matvec, trace
 from flowstone._ops.reductions import norm
+from flowstone._ops.triangular import LinearOperatorLowerTriangular
 from flowstone.nn import l2_normalize
 
 __getattr__, __dir__ = _lazy_namespace(__name__)
