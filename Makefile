@@ -2,6 +2,7 @@
 # make demo     train a convolutional network on Fashion-MNIST
 # make test     run the C++ and Python tests
 # make lint     run clang-format, clang-tidy, ruff and mypy; `make format` fixes what it can
+# make docs     rewrite docs/ops.md from the registry of ops
 # make wheel    leave a self-contained wheel in dist/
 # make bench    compare with the peers that `make peers` installs, or that TF1 and TF2 name
 # make compat   check that those peers restore, train and serve what flowstone writes
@@ -29,7 +30,7 @@ missing=$$(for package in $(1); do \
   $$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qqy --no-install-recommends $$missing; }
 endef
 
-.PHONY: build packages dataset linters demo test lint format wheel bench compat peers clean
+.PHONY: build packages dataset linters demo test lint format docs wheel bench compat peers clean
 .NOTPARALLEL:
 
 build: build/build.ninja
@@ -80,6 +81,9 @@ format: linters .venv/installed
 	$(BIN)/ruff format
 	$(BIN)/ruff check --fix
 	@clang-format -i $(CXX_FILES)
+
+docs: build
+	$(BIN)/python docs/list_ops.py > docs/ops.md
 
 wheel: .venv/installed
 	$(BIN)/pip install -q auditwheel patchelf
