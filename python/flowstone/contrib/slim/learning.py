@@ -14,6 +14,8 @@ from flowstone.contrib.training._train_op import add_gradients_summaries as add_
 from flowstone.contrib.training._train_op import clip_gradient_norms as clip_gradient_norms
 from flowstone.contrib.training._train_op import multiply_gradients as multiply_gradients
 
+_FLAGS = "should_log", "should_stop"
+
 
 def create_train_op(
     total_loss: Any,
@@ -56,9 +58,6 @@ def train_step(
     if flags.get("should_log"):
         tf.logging.info("global step %d: loss = %.4f (%.3f sec/step)", step, loss, seconds)
     return loss, bool(flags.get("should_stop"))
-
-
-_FLAGS = "should_log", "should_stop"
 
 
 def train(

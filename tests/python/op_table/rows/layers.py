@@ -154,7 +154,9 @@ ROWS = [
     shaped("flatten/known_batch", lambda tf, x: tf.layers.flatten(x), SEQUENCES, batch=2),
     layer("dropout", "off", (2, 3)),
     layer("dropout", "on", (4, 5), 0.25, [1, 5], training=True),
-    shaped("dropout/flag", lambda tf, x: tf.layers.dropout(x, training=flag(tf, True)), (4, 5)),
+    shaped(
+        "dropout/flag", lambda tf, x: tf.layers.dropout(x, training=flag(tf, True)), (4, 5), batch=4
+    ),
     *[
         batch_norm(shape, training, is_tensor)
         for shape in (IMAGES, (4, 3))

@@ -187,7 +187,7 @@ ROWS = [
         observed(lambda tf, x: tf.contrib.layers.embed_sequence(x, 10, 2)),
         ints(2, 3),
     ),
-    shaped("network", network, IMAGES),
+    shaped("network", network, IMAGES, batch=2),
     shaped("arg_scope/undecorated", undecorated, (2, 3)),
     shaped("regularizers", penalties, (2, 3), batch=2),
     shaped("regularizers/integer", lambda tf, x: tf.contrib.layers.l2_regularizer(1)(x), (2, 3)),
