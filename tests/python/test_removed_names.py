@@ -113,3 +113,20 @@ def test_modules_that_are_gone_are_made_up():
         import sklearn.externals.joblib
     """
     assert python("-c", source).stderr.endswith("No module named 'sklearn'\n")
+
+
+def test_an_array_of_one_element_is_a_number():
+    """The answers are those of NumPy 1.19."""
+    source = """if True:
+        import math, flowstone, numpy as np, pytest
+        flowstone.install_as_tensorflow()
+        loss, cells, counts = np.float32([2.5]), np.zeros(2), np.zeros(2, int)
+        cells[1] = counts[0] = loss.reshape(1, 1)
+        print("%.2f %d" % (loss, loss), math.sqrt(np.matrix([[4]])), int(np.array(3)))
+        print(cells.tolist(), counts.tolist())
+        pytest.raises(TypeError, float, cells)
+        pytest.raises(TypeError, int, cells[:0])
+        pytest.raises(TypeError, setattr, np.ndarray, "anything", 1)
+    """
+    process = python("-c", source)
+    assert process.stdout == "2.50 2 2.0 3\n[0.0, 2.5] [2, 0]\n" and not process.stderr

@@ -3,7 +3,6 @@
 import builtins
 import ctypes
 import functools
-import gc
 from typing import Any
 
 import numpy as np
@@ -65,8 +64,31 @@ def accept_newshape(numpy: Any) -> None:
     numpy.reshape = reshape
 
 
+def _set_method(owner: type, name: str, method: Any) -> None:
+    """A type written in C refuses setattr, which alone updates its slots, because of one flag."""
+    immutable = 1 << 8
+    fields_before_flags = 19
+    offset = object.__basicsize__ + fields_before_flags * ctypes.sizeof(ctypes.c_void_p)
+    flags = ctypes.c_ulong.from_address(id(owner) + offset)
+    if flags.value != owner.__flags__:
+        raise RuntimeError(f"{owner.__name__}.{name} cannot be restored on this Python.")
+    was_immutable = flags.value & immutable
+    flags.value &= ~immutable
+    try:
+        setattr(owner, name, method)
+    finally:
+        flags.value |= was_immutable
+
+
 def add_tostring(numpy: Any) -> None:
-    # A type written in C refuses setattr, so this reaches the dict behind its read-only view.
-    (members,) = gc.get_referents(vars(numpy.ndarray))
-    members.setdefault("tostring", members["tobytes"])
-    ctypes.PYFUNCTYPE(None, ctypes.py_object)(("PyType_Modified", ctypes.pythonapi))(numpy.ndarray)
+    _set_method(numpy.ndarray, "tostring", numpy.ndarray.tobytes)
+
+
+def accept_one_element(numpy: Any) -> None:
+    """Lets `float`, `int`, "%f" and `a[i] = x` take an array of any rank that holds one number."""
+
+    def lenient(convert: Any) -> Any:
+        return lambda x: convert(np.asarray(x).reshape(()) if x.size == 1 else x)
+
+    for name in ("__float__", "__int__"):
+        _set_method(numpy.ndarray, name, lenient(getattr(numpy.ndarray, name)))

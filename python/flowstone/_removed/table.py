@@ -41,6 +41,7 @@ TABLE: dict[str, dict[str, str]] = {
     | _from("numpy.exceptions", "VisibleDeprecationWarning")
     | _from(".numpy", "NINF asfarray asscalar find_common_type in1d")
     | {
+        "float(array of one element)": ".numpy:accept_one_element",
         "from numpy import *": ".numpy:export_old_names",
         "fromstring(bytes)": ".numpy:accept_bytes",
         "ndarray.tostring": ".numpy:add_tostring",
