@@ -48,6 +48,7 @@ def test_names_behave_as_they_did(tmp_path):
         np.fromstring(x.tostring(), "uint8")[0] = 1
         assert np.fromstring("1 2", sep=" ").tolist() == [1, 2]
         assert np.reshape(x, newshape=(2, 2), order="F").tolist() == [[0, 2], [1, 3]]
+        assert np.array([([1, 2], [3]), ([4, 5], [6])]).shape == (2, 2)
         assert np.in1d(x.reshape(2, 2), [1]).tolist() == [False, True, False, False]
         assert np.find_common_type(["float32"], ["int64", "float64"]) == "float32"
         assert np.find_common_type(["float32"], [complex]) == "complex128"

@@ -80,6 +80,26 @@ def _set_method(owner: type, name: str, method: Any) -> None:
         flags.value |= was_immutable
 
 
+def accept_ragged(numpy: Any) -> None:
+    """Rows of unequal lengths give an array of objects, unless a dtype is asked for."""
+    original = numpy.array
+
+    @functools.wraps(original)
+    def array(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return original(*args, **kwargs)
+        except ValueError as error:
+            if (
+                len(args) > 1
+                or kwargs.get("dtype") is not None
+                or "inhomogeneous" not in str(error)
+            ):
+                raise
+        return original(*args, **{**kwargs, "dtype": object})
+
+    numpy.array = array
+
+
 def add_tostring(numpy: Any) -> None:
     _set_method(numpy.ndarray, "tostring", numpy.ndarray.tobytes)
 

@@ -46,6 +46,7 @@ TABLE: dict[str, dict[str, str]] = {
         "fromstring(bytes)": ".numpy:accept_bytes",
         "ndarray.tostring": ".numpy:add_tostring",
         "reshape(newshape=)": ".numpy:accept_newshape",
+        "array(ragged)": ".numpy:accept_ragged",
     },
     "numpy.lib": _from("numpy", "pad"),
     "scipy": {},
