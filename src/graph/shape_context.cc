@@ -42,6 +42,11 @@ std::optional<Dims> ShapeContext::partial_ints(int i) const {
   require(input(i).rank() <= 1, "input {} must be a vector, but has shape {}", i, input(i));
   value(i);
   if (inputs_[i]->value) return inputs_[i]->value.to_ints();
+  if (!input(i).has_rank()) {
+    // Since it must be a vector, what was stacked are scalars, whatever is known of their ranks.
+    const Node& source = *node().inputs[i].node;
+    if (source.type() == "Pack") return Dims(source.inputs.size(), kUnknownElement);
+  }
   constexpr int64_t kLongest = 1 << 16;
   if (!input(i).is_known() || input(i).size() > kLongest) return std::nullopt;
   return Dims(input(i).size(), kUnknownElement);

@@ -37,6 +37,7 @@ ROWS = [
     Row("reshape/empty", lambda tf, x: tf.reshape(x, [-1, 6]), floats(0, 3)),
     Row("reshape/fed", lambda tf, x, s: tf.reshape(x, s), X, np.array([1, -1, 2])),
     Row("reshape/partial", lambda tf, x, n: tf.reshape(x, [n, 2]), X, i32(3)),
+    Row("reshape/all_fed", lambda tf, x, n: tf.transpose(tf.reshape(x, [n, n - 1])), X, i32(3)),
     Row("reshape/batch", lambda tf, x: tf.reshape(x, [tf.shape(x)[0], -1, 2]), floats(3, 4)),
     Row("reshape/mismatch", lambda tf, x: tf.reshape(x, [4, -1]), X),
     Row("reshape/fed_mismatch", lambda tf, x, s: tf.reshape(x, s), X, i32([5])),
