@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ from flowstone.contrib.legacy_seq2seq._decoders import (
     rnn_decoder,
 )
 from flowstone.contrib.rnn._wrappers import EmbeddingWrapper, OutputProjectionWrapper
+from flowstone.layers._base import Layer
 
 __all__ = [
     "basic_rnn_seq2seq",
@@ -24,6 +26,8 @@ __all__ = [
     "embedding_tied_rnn_seq2seq",
     "tied_rnn_seq2seq",
 ]
+
+_encoders: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 
 
 def basic_rnn_seq2seq(
@@ -35,7 +39,7 @@ def basic_rnn_seq2seq(
 ) -> Decoded:
     """The encoder is a copy of `cell`, with variables of its own."""
     with tf.variable_scope(scope or "basic_rnn_seq2seq"):
-        _, state = tf.nn.static_rnn(copy.deepcopy(cell), encoder_inputs, dtype=dtype)
+        _, state = tf.nn.static_rnn(_encoder_for(cell), encoder_inputs, dtype=dtype)
         return rnn_decoder(decoder_inputs, state, cell)
 
 
@@ -156,8 +160,19 @@ def embedding_attention_seq2seq(
         )
 
 
+def _encoder_for(cell: Any) -> Any:
+    """A copy from before the cell had variables, which each later bucket gets too."""
+    if cell not in _encoders:
+        copied: dict[int, Any] = {}
+        encoder = copy.deepcopy(cell, copied)
+        if any(isinstance(part, Layer) and part.weights for part in copied.values()):
+            raise ValueError("The encoder is a copy of the cell, which must have no variables yet.")
+        _encoders[cell] = encoder
+    return _encoders[cell]
+
+
 def _encode(ids: Sequence[Any], cell: Any, symbols: int, embedding_size: int) -> Any:
-    encoder = EmbeddingWrapper(copy.deepcopy(cell), symbols, embedding_size)
+    encoder = EmbeddingWrapper(_encoder_for(cell), symbols, embedding_size)
     return tf.nn.static_rnn(encoder, ids, dtype=tf.get_variable_scope().dtype)
 
 

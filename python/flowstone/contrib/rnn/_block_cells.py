@@ -1,4 +1,4 @@
-"""The cells that TensorFlow runs as single ops. Here they are the ordinary ones, which plans fuse."""
+"""The cells that TensorFlow runs as single ops, as fronts for the ordinary ones."""
 
 from __future__ import annotations
 

@@ -37,19 +37,17 @@ class MemoryAttention(AttentionMechanism):
         self.query_layer: Any = None
         self.memory_layer = self._projection(num_units, "memory_layer")
         self._num_units = num_units
-        self._name = name
+        self._lengths: Tensor | None = None
         self._probability_fn = probability_fn or tf.nn.softmax
         self._mask_value = -math.inf if mask_value is None else mask_value
         with tf.name_scope(name, "BaseAttentionMechanismInit", [memory]):
             values = tf.convert_to_tensor(memory, name="memory")
             known_size(values, 2, "memory")
-            self._mask = None
             if lengths is not None:
-                lengths = tf.convert_to_tensor(lengths, name="memory_sequence_length")
-                message = "Each memory_sequence_length must be positive."
-                with tf.control_dependencies([tf.assert_positive(lengths, message=message)]):
-                    self._mask = tf.sequence_mask(tf.identity(lengths), tf.shape(values)[1])
-                values *= tf.expand_dims(tf.cast(self._mask, values.dtype), 2)
+                self._lengths = tf.convert_to_tensor(lengths, name="memory_sequence_length")
+                mask = tf.sequence_mask(self._lengths, tf.shape(values)[1], values.dtype)
+                trailing = tf.ones(1, tf.int32)
+                values *= tf.reshape(mask, tf.concat([tf.shape(mask), trailing], 0))
             keys = self.memory_layer(values)
             if key_value_fn is not None:
                 keys, values = key_value_fn(keys, values)
@@ -67,8 +65,11 @@ class MemoryAttention(AttentionMechanism):
         return tf.layers.Dense(units, use_bias=False, name=name, dtype=self.dtype)
 
     def _shares(self, scores: Tensor) -> tuple[Tensor, Tensor]:
-        if self._mask is not None:
-            scores = tf.where(self._mask, scores, self._mask_value * tf.ones_like(scores))
+        if self._lengths is not None:
+            message = "Each memory_sequence_length must be positive."
+            with tf.control_dependencies([tf.assert_positive(self._lengths, message=message)]):
+                mask = tf.sequence_mask(self._lengths, tf.shape(scores)[1])
+                scores = tf.where(mask, scores, self._mask_value * tf.ones_like(scores))
         alignments = self._probability_fn(scores)
         return alignments, alignments
 
@@ -106,11 +107,12 @@ class LuongAttention(MemoryAttention):
                 f"The query has depth {query.shape[-1]}, but num_units is {self.keys.shape[-1]}."
             )
         with tf.variable_scope(None, "luong_attention", [query]):
-            scores = tf.squeeze(
-                tf.matmul(tf.expand_dims(query, 1), self.keys, transpose_b=True), [1]
-            )
             if self._scale:
-                scores *= tf.get_variable("attention_g", [], query.dtype, tf.ones_initializer())
+                gain = tf.get_variable("attention_g", [], query.dtype, tf.ones_initializer())
+            products = tf.matmul(tf.expand_dims(query, 1), self.keys, transpose_b=True)
+            scores = tf.squeeze(products, [1])
+            if self._scale:
+                scores = gain * scores
         return self._shares(scores)
 
 
@@ -145,13 +147,16 @@ class BahdanauAttention(MemoryAttention):
     def __call__(self, query: Tensor, state: Any) -> tuple[Tensor, Tensor]:
         units, dtype = self._num_units, query.dtype
         with tf.variable_scope(None, "bahdanau_attention", [query]):
-            hidden = self.keys + tf.expand_dims(self.query_layer(query), 1)
+            query = self.query_layer(query)
             weights = tf.get_variable("attention_v", [units], dtype)
             if self._normalize:
                 start = tf.constant_initializer(math.sqrt(1 / units))
                 norm = tf.get_variable("attention_g", [], dtype, start)
-                hidden += tf.get_variable("attention_b", [units], dtype, tf.zeros_initializer())
+                bias = tf.get_variable("attention_b", [units], dtype, tf.zeros_initializer())
+            hidden = self.keys + tf.expand_dims(query, 1)
+            if self._normalize:
                 weights = norm * weights * tf.rsqrt(tf.reduce_sum(tf.square(weights)))
+                hidden += bias
             scores = tf.reduce_sum(weights * tf.tanh(hidden), [2])
         return self._shares(scores)
 

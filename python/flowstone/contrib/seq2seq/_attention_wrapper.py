@@ -34,9 +34,21 @@ class AttentionWrapperState(namedtuple("AttentionWrapperState", _FIELDS)):  # ty
 
 
 def _shaped_as(old: Any, new: Any) -> Any:
-    if old is new or not (isinstance(old, Tensor) and isinstance(new, Tensor)):
+    if not (isinstance(old, Tensor) and isinstance(new, Tensor)):
         return new
-    return tf.ensure_shape(new, old.shape)
+    old.shape.assert_is_compatible_with(new.shape)
+    if old.shape.is_fully_defined() and new.shape.is_fully_defined():
+        return new
+    # The check has as many nodes as TensorFlow's, because the seeds of random ops count nodes.
+    with tf.name_scope("same_shape"):
+        wanted, found = tf.shape(old), tf.shape(new)
+        same_rank = tf.equal(tf.size(wanted), tf.rank(new))
+        same_sizes = tf.reduce_all((wanted < 0) | tf.equal(wanted, found))
+        message = ["A state's field must keep its shape", wanted, "but has", found]
+        with tf.control_dependencies([tf.Assert(same_rank & same_sizes, message)]):
+            checked = tf.identity(new)
+    checked.set_shape(old.shape)
+    return checked
 
 
 def _read(mechanism: Any, query: Tensor, state: Any, layer: Any) -> tuple[Any, Any, Any]:
@@ -71,9 +83,7 @@ class AttentionWrapper(RNNCell):
         check_cell("cell", cell)
         mechanisms = _listed(attention_mechanism)
         if not all(isinstance(mechanism, AttentionMechanism) for mechanism in mechanisms):
-            raise TypeError(
-                f"attention_mechanism must be one or more AttentionMechanisms, not {attention_mechanism!r}."
-            )
+            raise TypeError(f"Expected AttentionMechanisms, but got {attention_mechanism!r}.")
         if attention_layer_size is not None:
             if attention_layer is not None:
                 raise ValueError("Give only one of attention_layer_size and attention_layer.")
@@ -127,11 +137,11 @@ class AttentionWrapper(RNNCell):
             alignments = self._each(lambda m: m.initial_alignments(batch_size, dtype))
             return AttentionWrapperState(
                 cell_state=state,
-                attention=shaped_zeros(batch_size, self._attention_layer_size, dtype, batch_size),
                 time=tf.zeros([], tf.int32),
+                attention=shaped_zeros(batch_size, self._attention_layer_size, dtype, batch_size),
                 alignments=alignments,
-                alignment_history=nest.map_structure(history, alignments),
                 attention_state=self._each(lambda m: m.initial_state(batch_size, dtype)),
+                alignment_history=nest.map_structure(history, alignments),
             )
 
     def call(self, inputs: Any, state: Any) -> Any:

@@ -1,15 +1,17 @@
 """contrib.rnn, contrib.seq2seq and contrib.legacy_seq2seq."""
 
+from functools import partial
+
 from op_table.row import Raises, Row, floats, ints
 from op_table.shorthand import f32, i32
 
 LENGTHS = i32(3, 2)
 
 
-def row(name, function, *inputs, nodes=False, **options):
+def row(name, function, *inputs, nodes=False, theirs=None, **options):
     """Compares the variables' names too. Only the batch size and the length may be unknown."""
 
-    def run(tf, *tensors):
+    def run(function, tf, *tensors):
         tf.get_variable_scope().set_initializer(tf.random_uniform_initializer(-1, 1, seed=7))
         for tensor, array in zip(tensors, made.arrays()):
             tensor.set_shape([None] * (array.ndim - 1) + list(array.shape[-1:]))
@@ -18,8 +20,8 @@ def row(name, function, *inputs, nodes=False, **options):
         names = sorted(variable.op.name for variable in tf.global_variables())
         return [*results, tf.constant(" ".join(names))]
 
-    options.setdefault("reference", None if nodes else run)
-    made = Row(name, run, *inputs, **options)
+    options.setdefault("reference", None if nodes else partial(run, theirs or function))
+    made = Row(name, partial(run, function), *inputs, **options)
     return made
 
 
@@ -107,10 +109,10 @@ def legacy(name, *rest, feed=None, **options):
     return build
 
 
-def buckets(per_example):
+def buckets(per_example, one_cell=False):
     def build(tf, a, b, weights):
-        s = tf.contrib.legacy_seq2seq
-        cell = tf.contrib.rnn.MultiRNNCell([tf.contrib.rnn.GRUCell(2)])
+        s, r = tf.contrib.legacy_seq2seq, tf.contrib.rnn
+        first = r.MultiRNNCell([r.GRUCell(2)])
         projection = tf.get_variable("w", [2, 5]), tf.get_variable("b", [5])
 
         def loss(labels, logits):
@@ -118,6 +120,7 @@ def buckets(per_example):
             return tf.nn.sparse_softmax_cross_entropy_with_logits(labels=labels, logits=logits)
 
         def model(x, y):
+            cell = first if one_cell else r.MultiRNNCell([r.GRUCell(2)])
             return s.embedding_attention_seq2seq(x, y, cell, 5, 5, 2, 1, projection, True)
 
         return s.model_with_buckets(
@@ -157,6 +160,14 @@ ROWS += [
     row("legacy/attention_fed", legacy("embedding_attention_seq2seq", 4, 5, 3, feed=False), *IDS),
     row("legacy/attention_decoder", attention_decoder, *PAIR, floats(2, 2), floats(2, 3, 2)),
     row("legacy/buckets", buckets(False), *IDS[:2], f32(1, 0.5)),
+    # TensorFlow fails to copy a cell that an earlier bucket has used.
+    row(
+        "legacy/buckets_of_one_cell",
+        buckets(False, True),
+        *IDS[:2],
+        f32(1, 0.5),
+        theirs=buckets(False),
+    ),
     row("legacy/buckets_by_example", buckets(True), *IDS[:2], f32(2, 0)),
     row(
         "legacy/loss",
@@ -262,11 +273,31 @@ def searched(kind, tiles=3, **options):
     return build
 
 
+def graph_seeded(kind, shape):
+    """A graph seed counts nodes, so these weights and this draw need TensorFlow's number."""
+
+    def build(tf):
+        s = tf.contrib.seq2seq
+        tf.set_random_seed(5)
+        x = tf.placeholder_with_default(tf.random_normal([2, 3, 2]), shape)
+        cell = attending(tf, kind, x, LENGTHS)
+        state = cell.zero_state(shape[0] or tf.shape(x)[0], tf.float32)
+        state = state.clone(cell_state=state.cell_state + 0.5)
+        decoder = s.BasicDecoder(cell, s.TrainingHelper(x, LENGTHS), state, tf.layers.Dense(4))
+        logits = s.dynamic_decode(decoder)[0].rnn_output
+        loss = s.sequence_loss(logits, tf.ones([2, 3], tf.int32), tf.ones([2, 3]))
+        return loss, tf.random_uniform([2])
+
+    return Row(f"graph_seed/{kind}", build, reference=build)
+
+
 MEMORY = floats(2, 3, 2), LENGTHS
 SEARCH = floats(5, 2), *MEMORY
 DECODED = floats(2, 3, 4), floats(4, 4)
 WEIGHTS = f32([1, 0.5, 0], [2, 0, 0])
 ROWS += [
+    graph_seeded("scaled_luong", [None, None, 2]),
+    graph_seeded("normed_bahdanau", [2, 3, 2]),
     row("loss", losses, floats(2, 3, 4), ints(2, 3, high=4), WEIGHTS),
     row(
         "loss/average_and_sum",
