@@ -104,7 +104,7 @@ def attention_decoder(
 def greedy_feedback(embedding: Any, output_projection: Any, update: bool = True) -> Any:
     """A loop function that embeds the likeliest symbol."""
 
-    def embed_best(output: Tensor, _step: int) -> Tensor:
+    def embed_best(output: Tensor, _step: int) -> Any:
         if output_projection is not None:
             output = tf.nn.xw_plus_b(output, *output_projection)
         embedded = tf.nn.embedding_lookup(embedding, tf.argmax(output, 1))

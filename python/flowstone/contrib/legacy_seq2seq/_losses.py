@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import flowstone as tf
-from flowstone._framework.tensor import Tensor
 
 __all__ = ["model_with_buckets", "sequence_loss", "sequence_loss_by_example"]
 
@@ -20,7 +19,7 @@ def sequence_loss_by_example(
     average_across_timesteps: bool = True,
     softmax_loss_function: Any = None,
     name: str | None = None,
-) -> Tensor:
+) -> Any:
     """Each example's weighted cross-entropy, or `softmax_loss_function(labels=, logits=)`."""
     if not len(logits) == len(targets) == len(weights):
         counts = f"{len(logits)}, {len(targets)} and {len(weights)}"
@@ -46,7 +45,7 @@ def sequence_loss(
     average_across_batch: bool = True,
     softmax_loss_function: Any = None,
     name: str | None = None,
-) -> Tensor:
+) -> Any:
     """The mean, or else the sum, of `sequence_loss_by_example`."""
     with tf.name_scope(name, "sequence_loss", [*logits, *targets, *weights]):
         total = tf.reduce_sum(

@@ -71,9 +71,13 @@ class LSTMBlockFusedCell(LSTMBlockCell):
         sequence_length: Any = None,
     ) -> Any:
         state = None if initial_state is None else LSTMStateTuple(*initial_state)
-        return tf.nn.dynamic_rnn(
+        outputs, state = tf.nn.dynamic_rnn(
             _Step(self), inputs, sequence_length, state, dtype, time_major=True
         )
+        if isinstance(sequence_length, Tensor):
+            for part in state:
+                part.set_shape([sequence_length.shape[0], self.num_units])
+        return outputs, state
 
 
 class _Step:

@@ -70,7 +70,7 @@ class LayerNormBasicLSTMCell(RNNCell):
         h = self._activation(c) * tf.sigmoid(read)
         return h, LSTMStateTuple(c, h)
 
-    def _normalized(self, x: Tensor, name: str) -> Tensor:
+    def _normalized(self, x: Tensor, name: str) -> Any:
         if not self._layer_norm:
             return x
         with tf.variable_scope(name):

@@ -37,15 +37,15 @@ class MemoryAttention(AttentionMechanism):
         self.query_layer: Any = None
         self.memory_layer = self._projection(num_units, "memory_layer")
         self._num_units = num_units
-        self._lengths: Tensor | None = None
+        self._lengths = lengths
         self._probability_fn = probability_fn or tf.nn.softmax
         self._mask_value = -math.inf if mask_value is None else mask_value
         with tf.name_scope(name, "BaseAttentionMechanismInit", [memory]):
             values = tf.convert_to_tensor(memory, name="memory")
             known_size(values, 2, "memory")
             if lengths is not None:
-                self._lengths = tf.convert_to_tensor(lengths, name="memory_sequence_length")
-                mask = tf.sequence_mask(self._lengths, tf.shape(values)[1], values.dtype)
+                lengths = tf.convert_to_tensor(lengths, name="memory_sequence_length")
+                mask = tf.sequence_mask(lengths, tf.shape(values)[1], values.dtype)
                 trailing = tf.ones(1, tf.int32)
                 values *= tf.reshape(mask, tf.concat([tf.shape(mask), trailing], 0))
             keys = self.memory_layer(values)
@@ -161,7 +161,7 @@ class BahdanauAttention(MemoryAttention):
         return self._shares(scores)
 
 
-def hardmax(logits: Any, name: str | None = None) -> Tensor:
+def hardmax(logits: Any, name: str | None = None) -> Any:
     """One for the first of the largest along the last axis, and zero elsewhere."""
     with tf.name_scope(name, "Hardmax", [logits]):
         logits = tf.convert_to_tensor(logits, name="logits")

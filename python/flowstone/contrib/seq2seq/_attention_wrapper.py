@@ -20,10 +20,12 @@ from flowstone.nn.rnn_cell._base import (
 
 __all__ = ["AttentionWrapper", "AttentionWrapperState"]
 
-_FIELDS = "cell_state attention time alignments alignment_history attention_state"
+_Fields = namedtuple(
+    "_Fields", "cell_state attention time alignments alignment_history attention_state"
+)
 
 
-class AttentionWrapperState(namedtuple("AttentionWrapperState", _FIELDS)):  # type: ignore[misc]
+class AttentionWrapperState(_Fields):
     """With a list of mechanisms, the last three fields have an entry for each."""
 
     __slots__ = ()
@@ -43,8 +45,8 @@ def _shaped_as(old: Any, new: Any) -> Any:
     with tf.name_scope("same_shape"):
         wanted, found = tf.shape(old), tf.shape(new)
         same_rank = tf.equal(tf.size(wanted), tf.rank(new))
-        same_sizes = tf.reduce_all((wanted < 0) | tf.equal(wanted, found))
-        message = ["A state's field must keep its shape", wanted, "but has", found]
+        same_sizes = tf.reduce_all(tf.equal(wanted, found))
+        message = ["A state's field must keep its shape.", "Old:", wanted, "New:", found]
         with tf.control_dependencies([tf.Assert(same_rank & same_sizes, message)]):
             checked = tf.identity(new)
     checked.set_shape(old.shape)

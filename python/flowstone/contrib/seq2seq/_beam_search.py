@@ -40,7 +40,7 @@ def gather_tree(
     max_sequence_lengths: Any,
     end_token: Any,
     name: str | None = None,
-) -> Tensor:
+) -> Any:
     """Follows each last beam back through its parents. The ids are [time, batch, beam]."""
     return raw.GatherTree(step_ids, parent_ids, max_sequence_lengths, end_token, name=name)
 
@@ -48,7 +48,7 @@ def gather_tree(
 def tile_batch(t: Any, multiplier: int, name: str | None = None) -> Any:
     """Repeats each row, of each tensor in `t`, `multiplier` times in a row."""
 
-    def tile(x: Any) -> Tensor:
+    def tile(x: Any) -> Any:
         x = tf.convert_to_tensor(x, name="t")
         if not x.shape.ndims:
             raise ValueError(f"tile_batch needs a known rank of at least 1, but got {x!r}.")
@@ -59,7 +59,7 @@ def tile_batch(t: Any, multiplier: int, name: str | None = None) -> Any:
         return nest.map_structure(tile, t)
 
 
-def _reshape_front(x: Tensor, axes: int, sizes: list[Any], known_sizes: list[Any]) -> Tensor:
+def _reshape_front(x: Tensor, axes: int, sizes: list[Any], known_sizes: list[Any]) -> Any:
     """Puts `sizes` in place of the first `axes` axes."""
     reshaped = tf.reshape(x, tf.concat([sizes, tf.shape(x)[axes:]], 0))
     reshaped.set_shape(TensorShape(known_sizes).concatenate(x.shape[axes:]))
@@ -156,16 +156,13 @@ class BeamSearchDecoder(Decoder):
             tf.constant(-math.inf, self._dtype),
         )
         lengths = tf.zeros_like(self._start_tokens, tf.int64)
-        covered = _alignments(self._initial_cell_state)
-        weight = self._coverage_penalty_weight
-        if covered is None and not tf.is_tensor(weight) and weight != 0:
-            raise ValueError("A coverage_penalty_weight needs a cell with attention.")
+        covered = ()
+        if _may_count(self._coverage_penalty_weight):
+            covered = _alignments(self._initial_cell_state)
+            if covered is None:
+                raise ValueError("A coverage_penalty_weight needs a cell with attention.")
         state = BeamSearchDecoderState(
-            self._initial_cell_state,
-            log_probs,
-            finished,
-            lengths,
-            () if covered is None else covered,
+            self._initial_cell_state, log_probs, finished, lengths, covered
         )
         return finished, self._start_inputs, state
 
@@ -191,20 +188,27 @@ class BeamSearchDecoder(Decoder):
             def reorder(x: Any) -> Any:
                 if not isinstance(x, tf.TensorArray):
                     return x
-                return self._histories(x.stack(), outputs.parent_ids, final_state.lengths, longest)
+                steps = self._histories(x.stack(), outputs.parent_ids, final_state.lengths, longest)
+                if not steps.shape[1:].is_fully_defined():
+                    return steps
+                # In this case TensorFlow gives a TensorArray, and programs stack it.
+                array = tf.TensorArray(
+                    steps.dtype, tf.shape(steps)[0], element_shape=steps.shape[1:]
+                )
+                return array.unstack(steps)
 
             final_state = final_state._replace(
                 cell_state=nest.map_structure(reorder, final_state.cell_state)
             )
         return FinalBeamSearchDecoderOutput(ids, outputs), final_state
 
-    def _split(self, x: Tensor) -> Tensor:
+    def _split(self, x: Tensor) -> Any:
         width = self._beam_width
         if not x.shape[0].is_compatible_with(self._known_batch_size * width):
             raise ValueError(f"{x!r} must have a row for each beam. Use tile_batch.")
         return _reshape_front(x, 1, [self._batch_size, width], [self._known_batch_size, width])
 
-    def _merge(self, x: Tensor) -> Tensor:
+    def _merge(self, x: Tensor) -> Any:
         width = self._beam_width
         return _reshape_front(x, 2, [self._batch_size * width], [self._known_batch_size * width])
 
@@ -223,17 +227,14 @@ class BeamSearchDecoder(Decoder):
         if _may_count(self._length_penalty_weight):
             weight = tf.cast(self._length_penalty_weight, dtype)
             scores /= (5 + tf.cast(lengths, dtype)) ** weight / 6**weight
-        alignments = _alignments(state.cell_state)
-        if alignments is not None:
-            covered = state.accumulated_attention_probs + alignments * tf.cast(alive, dtype)
+        if _may_count(self._coverage_penalty_weight):
+            attended = _alignments(state.cell_state) * tf.cast(alive, dtype)
+            covered = state.accumulated_attention_probs + attended
             state = state._replace(accumulated_attention_probs=covered)
-            if _may_count(self._coverage_penalty_weight):
-                # Padding gets no attention at all, and is not held against a beam.
-                shares = tf.where(
-                    tf.equal(covered, 0), tf.ones_like(covered), tf.minimum(covered, 1)
-                )
-                penalty = tf.reduce_sum(tf.log(shares), 2, keepdims=True) * tf.cast(~alive, dtype)
-                scores += penalty * tf.cast(self._coverage_penalty_weight, dtype)
+            # Padding gets no attention at all, and is not held against a beam.
+            shares = tf.where(tf.equal(covered, 0), tf.ones_like(covered), tf.minimum(covered, 1))
+            penalty = tf.reduce_sum(tf.log(shares), 2, keepdims=True) * tf.cast(~alive, dtype)
+            scores += penalty * tf.cast(self._coverage_penalty_weight, dtype)
 
         flat_shape = [self._batch_size, self._beam_width * symbols]
         scores, best = tf.nn.top_k(tf.reshape(scores, flat_shape), self._beam_width)
@@ -250,9 +251,7 @@ class BeamSearchDecoder(Decoder):
                 after.set_shape(before.shape)
         return BeamSearchDecoderOutput(scores, ids, parents), grown
 
-    def _histories(
-        self, steps: Tensor, parents: Tensor, lengths: Tensor, longest: Tensor
-    ) -> Tensor:
+    def _histories(self, steps: Tensor, parents: Tensor, lengths: Tensor, longest: Tensor) -> Any:
         """Gives each last beam the rows of its ancestors in `steps`, [time, batch * beam, ...]."""
         width, count = self._beam_width, tf.shape(parents)[0]
         own = tf.zeros_like(parents) + tf.range(width)

@@ -117,7 +117,7 @@ class TrainingHelper(Helper):
             self._input_tas = _steps(inputs)
             self._sequence_length = of_rank(sequence_length, 1, "sequence_length")
             self._zero_inputs = tf.zeros_like(inputs[0, :])
-            self._batch_size = tf.size(self._sequence_length)
+            self._batch_size = tf.size(sequence_length)
 
     @property
     def inputs(self) -> Any:
@@ -132,12 +132,12 @@ class TrainingHelper(Helper):
             finished = tf.equal(0, self._sequence_length)
             return finished, self._read(0, finished)
 
-    def sample(self, time: Any, outputs: Any, name: str | None = None, **_: Any) -> Any:
+    def sample(self, time: Any, outputs: Any, state: Any = None, name: str | None = None) -> Any:
         with tf.name_scope(name, "TrainingHelperSample"):
             return tf.cast(tf.argmax(outputs, -1), tf.int32)
 
     def next_inputs(
-        self, time: Any, outputs: Any, state: Any, name: str | None = None, **_: Any
+        self, time: Any, outputs: Any, state: Any, sample_ids: Any = None, name: str | None = None
     ) -> Any:
         with tf.name_scope(name, "TrainingHelperNextInputs"):
             time += 1
@@ -201,14 +201,14 @@ class ScheduledEmbeddingTrainingHelper(_ScheduledHelper):
         self._seed = seed
         self._scheduling_seed = scheduling_seed
 
-    def sample(self, time: Any, outputs: Any, name: str | None = None, **_: Any) -> Any:
+    def sample(self, time: Any, outputs: Any, state: Any = None, name: str | None = None) -> Any:
         with tf.name_scope(name, "ScheduledEmbeddingTrainingHelperSample"):
             chosen = self._chosen(self._scheduling_seed)
             return tf.where(chosen, _draw(outputs, self._seed), tf.fill([self.batch_size], -1))
 
     def next_inputs(
-        self, time: Any, outputs: Any, state: Any, sample_ids: Any, name: str | None = None
-    ) -> Any:  # type: ignore[override]
+        self, time: Any, outputs: Any, state: Any, sample_ids: Any = None, name: str | None = None
+    ) -> Any:
         with tf.name_scope(name, "ScheduledEmbeddingTrainingHelperNextInputs"):
             return self._mixed(
                 time,
@@ -244,13 +244,13 @@ class ScheduledOutputTrainingHelper(_ScheduledHelper):
         self._next_inputs_fn = next_inputs_fn
         self._seed = seed
 
-    def sample(self, time: Any, outputs: Any, name: str | None = None, **_: Any) -> Any:
+    def sample(self, time: Any, outputs: Any, state: Any = None, name: str | None = None) -> Any:
         with tf.name_scope(name, "ScheduledOutputTrainingHelperSample"):
             return tf.cast(self._chosen(self._seed), tf.int32)
 
     def next_inputs(
-        self, time: Any, outputs: Any, state: Any, sample_ids: Any, name: str | None = None
-    ) -> Any:  # type: ignore[override]
+        self, time: Any, outputs: Any, state: Any, sample_ids: Any = None, name: str | None = None
+    ) -> Any:
         def own(rows: Tensor) -> Any:
             fed = tf.gather(outputs, rows)
             if self._next_inputs_fn is not None:

@@ -20,7 +20,7 @@ def sequence_loss(
     sum_over_batch: bool = False,
     softmax_loss_function: Any = None,
     name: str | None = None,
-) -> Tensor:
+) -> Any:
     """`logits` are [batch, time, symbols], and the others [batch, time].
 
     An average divides by the sum of the weights, and a sum by the number that are not zero.

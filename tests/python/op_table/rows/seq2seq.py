@@ -124,7 +124,14 @@ def buckets(per_example, one_cell=False):
             return s.embedding_attention_seq2seq(x, y, cell, 5, 5, 2, 1, projection, True)
 
         return s.model_with_buckets(
-            [a, b], [b, a], [a, b], [weights] * 2, [(1, 1), (2, 2)], model, loss, per_example
+            [a, b],
+            [b, a],
+            [a, b],
+            [weights, weights * weights],
+            [(1, 1), (2, 2)],
+            model,
+            loss,
+            per_example,
         )
 
     return build
@@ -171,7 +178,7 @@ ROWS += [
     row("legacy/buckets_by_example", buckets(True), *IDS[:2], f32(2, 0)),
     row(
         "legacy/loss",
-        lambda tf, x, y, w: tf.contrib.legacy_seq2seq.sequence_loss([x, -x], [y, y], [w, w]),
+        lambda tf, x, y, w: tf.contrib.legacy_seq2seq.sequence_loss([x, -x], [y, y], [w, w * w]),
         floats(2, 4),
         IDS[0],
         f32(1, 0.5),
@@ -257,13 +264,15 @@ def helped(make, limit=4):
     return build
 
 
-def searched(kind, tiles=3, **options):
+def searched(kind, **options):
     def build(tf, table, memory, lengths):
         s = tf.contrib.seq2seq
+        # With known sizes, TensorFlow leaves the alignment history out of order.
+        memory = tf.placeholder_with_default(memory, [None, None, 2])
         batch_size = tf.shape(memory)[0]
         cell = tf.contrib.rnn.BasicLSTMCell(3)
         if kind:
-            cell = attending(tf, kind, *s.tile_batch((memory, lengths), tiles))
+            cell = attending(tf, kind, *s.tile_batch((memory, lengths), 3))
         state = cell.zero_state(batch_size * 3, tf.float32)
         decoder = s.BeamSearchDecoder(
             cell, table, tf.range(batch_size), 2, state, 3, tf.layers.Dense(5), **options
