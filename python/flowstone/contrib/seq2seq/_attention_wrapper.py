@@ -46,7 +46,7 @@ def _shaped_as(old: Any, new: Any) -> Any:
         wanted, found = tf.shape(old), tf.shape(new)
         same_rank = tf.equal(tf.size(wanted), tf.rank(new))
         same_sizes = tf.reduce_all(tf.equal(wanted, found))
-        message = ["A state's field must keep its shape.", "Old:", wanted, "New:", found]
+        message = ["A state's field must keep its shape", wanted, "but has", found]
         with tf.control_dependencies([tf.Assert(same_rank & same_sizes, message)]):
             checked = tf.identity(new)
     checked.set_shape(old.shape)
