@@ -45,7 +45,7 @@ def _shaped_as(old: Any, new: Any) -> Any:
     with tf.name_scope("same_shape"):
         wanted, found = tf.shape(old), tf.shape(new)
         same_rank = tf.equal(tf.size(wanted), tf.rank(new))
-        same_sizes = tf.reduce_all(tf.equal(wanted, found))
+        same_sizes = ~tf.reduce_any(tf.not_equal(wanted, found))
         message = ["A state's field must keep its shape", wanted, "but has", found]
         with tf.control_dependencies([tf.Assert(same_rank & same_sizes, message)]):
             checked = tf.identity(new)
