@@ -58,8 +58,15 @@ def batch_norm(
     rank = inputs.shape.ndims
     fuses = fused is not False and rank in (2, 4) and inputs.dtype.base_dtype != tf.float64
     is_plain = updates_collections == GraphKeys.UPDATE_OPS and not zero_debias_moving_mean
-    with model_scope(scope, "BatchNorm", inputs, reuse, names={}) as opened:
-        if is_plain and not (fuses and rank == 2):
+    is_by_layer = is_plain and not (fuses and rank == 2)
+    # The other forms name their own model variables, which a debiased mean's helpers are not.
+    own_scope = (
+        model_scope(scope, "BatchNorm", inputs, reuse, names={})
+        if is_by_layer
+        else tf.variable_scope(scope, "BatchNorm", [inputs], reuse=reuse)
+    )
+    with own_scope as opened:
+        if is_by_layer:
             outputs = _by_layer(given, inputs, opened)
         else:
             outputs = (_fused if fuses else _unfused)(given, inputs)
