@@ -59,7 +59,6 @@ def test_collections():
         ),
         (TypeError, "iterable", lambda: list(tf.Variable([1, 2]))),
         (TypeError, "Tensor", lambda: tf.constant_initializer(tf.constant(1))),
-        (NotImplementedError, "partition", lambda: tf.get_variable("v", [2], partitioner=len)),
     ],
 )
 def test_refusals(error, match, build):

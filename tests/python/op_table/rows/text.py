@@ -79,6 +79,13 @@ def after_init(tf, table, function):
         return function(table)
 
 
+def before_init(tf, x):
+    table = tf.lookup.StaticHashTable(pairs(tf, ["a"], [5]), -1)
+    # The harness would run this collection first.
+    tf.get_default_graph().clear_collection("table_initializer")
+    return table.lookup(x)
+
+
 def pairs(tf, keys, values):
     return tf.lookup.KeyValueTensorInitializer(keys, tf.constant(values, tf.int64))
 
@@ -197,7 +204,7 @@ ROWS = [
     ),
     row(
         "table/uninitialized",
-        lambda tf, x: tf.lookup.StaticHashTable(pairs(tf, ["a"], [5]), -1).lookup(x),
+        before_init,
         GRID,
     ),
     row(
