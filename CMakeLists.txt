@@ -33,23 +33,16 @@ add_compile_definitions(
 add_library(flowstone_engine INTERFACE)
 function(add_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.cc)
-  if(NOT sources)
-    add_library(flowstone_${name} INTERFACE)
-    target_link_libraries(flowstone_${name} INTERFACE ${ARGN})
-    return()
-  endif()
   add_library(flowstone_${name} OBJECT ${sources})
   target_include_directories(flowstone_${name} PUBLIC src)
   target_link_libraries(flowstone_${name} PUBLIC ${ARGN})
-  target_link_libraries(flowstone_engine INTERFACE flowstone_${name}
-                                                   $<TARGET_OBJECTS:flowstone_${name}>)
+  set(objects "$<FILTER:$<TARGET_OBJECTS:flowstone_${name}>,EXCLUDE,cmake_pch>")
+  target_link_libraries(flowstone_engine INTERFACE flowstone_${name} "${objects}")
 endfunction()
 
 add_layer(core fmt::fmt Threads::Threads)
 add_layer(formats flowstone_core flowstone_messages)
-target_link_libraries(flowstone_formats PUBLIC Snappy::snappy)
-target_link_libraries(flowstone_formats PUBLIC ZLIB::ZLIB)
-target_link_libraries(flowstone_formats PUBLIC JPEG::JPEG PNG::PNG)
+target_link_libraries(flowstone_formats PUBLIC JPEG::JPEG PNG::PNG Snappy::snappy ZLIB::ZLIB)
 add_layer(backend flowstone_core hwy::hwy)
 add_layer(graph flowstone_backend flowstone_formats)
 add_layer(autodiff flowstone_graph)
@@ -59,8 +52,15 @@ add_layer(ops flowstone_runtime)
 target_link_libraries(flowstone_ops PRIVATE Eigen3::Eigen)
 target_link_libraries(flowstone_ops PUBLIC ${FARMHASH_LIBRARY} ${RE2_LIBRARY})
 
+# Parsing these headers is about half the work of compiling a file.
+foreach(layer formats backend graph autodiff plan runtime ops)
+  target_precompile_headers(flowstone_${layer} PRIVATE <algorithm> <cmath> <filesystem> <map>
+                            <mutex> <optional> <unordered_map> <vector> src/core/tensor.h)
+endforeach()
+target_precompile_headers(flowstone_ops PRIVATE src/ops/common.h)
+
 file(GLOB binding_sources CONFIGURE_DEPENDS bindings/*.cc)
-if(FLOWSTONE_PYTHON AND binding_sources)
+if(FLOWSTONE_PYTHON)
   execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
   find_package(nanobind CONFIG REQUIRED)
@@ -79,10 +79,11 @@ if(FLOWSTONE_CPP_API)
 endif()
 
 file(GLOB test_sources CONFIGURE_DEPENDS tests/cpp/*.cc)
-if(FLOWSTONE_TESTS AND test_sources)
+if(FLOWSTONE_TESTS)
   add_executable(engine_tests ${test_sources})
   # Optimising GoogleTest's macros takes longer than running the tests.
   target_compile_options(engine_tests PRIVATE -O1)
+  target_precompile_headers(engine_tests PRIVATE <gtest/gtest.h> <random>)
   target_link_libraries(engine_tests PRIVATE flowstone_engine GTest::gtest_main)
 endif()
 

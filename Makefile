@@ -14,9 +14,10 @@ TF2 ?= $(wildcard build/peers/tf2/bin/python)
 
 BIN := .venv/bin
 CXX_FILES = $(shell find bindings examples include src tests -name '*.cc' -o -name '*.h')
-BUILD_PACKAGES := cmake g++ libeigen3-dev libfmt-dev libgtest-dev libhwy-dev libprotobuf-dev ninja-build \
-                  libsnappy-dev protobuf-compiler python3-dev python3-venv
-BUILD_PACKAGES += libfarmhash-dev libre2-dev zlib1g-dev
+BUILD_PACKAGES := cmake g++ libeigen3-dev libfarmhash-dev libfmt-dev libgtest-dev libhwy-dev \
+                  libjpeg-dev libpng-dev libprotobuf-dev libre2-dev libsnappy-dev ninja-build \
+                  protobuf-compiler python3-dev python3-venv zlib1g-dev
+CONFIGURE = cmake -S . -G Ninja -DFLOWSTONE_TESTS=ON -DPython_EXECUTABLE="$(CURDIR)/$(BIN)/python"
 
 # Installs those of the given Debian packages that are missing. Other systems bring their own.
 define install_packages
@@ -53,9 +54,7 @@ linters:
 	touch $@
 
 build/build.ninja: .venv/installed
-	cmake -S . -B build -G Ninja -DFLOWSTONE_TESTS=ON -DFLOWSTONE_IN_PLACE=ON \
-	  -DPython_EXECUTABLE="$(CURDIR)/$(BIN)/python" \
-	  -DCMAKE_CXX_COMPILER_LAUNCHER="$$(command -v ccache)"
+	$(CONFIGURE) -B build -DFLOWSTONE_IN_PLACE=ON
 
 demo: dataset build
 	rm -rf build/demo
@@ -68,13 +67,15 @@ test: dataset build
 	build/api_tests --gtest_brief=1
 	FLOWSTONE_BUILD=build $(BIN)/pytest -q
 
-lint: linters build/build.ninja
+# clang-tidy has a folder of its own, because it cannot read g++'s precompiled headers.
+lint: linters .venv/installed
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
 	@clang-format --dry-run --Werror $(CXX_FILES)
-	cmake --build build --target flowstone_messages
-	@printf '%s\n' $(filter %.cc,$(CXX_FILES)) | xargs -P $(JOBS) -n 1 clang-tidy -p build --quiet \
+	$(CONFIGURE) -B build/lint -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON --log-level=WARNING
+	cmake --build build/lint --target flowstone_messages
+	@printf '%s\n' $(filter %.cc,$(CXX_FILES)) | xargs -P $(JOBS) -n 1 clang-tidy -p build/lint --quiet \
 	  --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
 
 format: linters .venv/installed

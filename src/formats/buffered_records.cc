@@ -25,7 +25,7 @@ void deflate_onto(z_stream& stream, std::string& input, int flush_mode, std::str
     stream.avail_out = kBufferSize;
     deflate(&stream, done + piece == input.size() ? flush_mode : Z_NO_FLUSH);
     done += piece - stream.avail_in;
-    output.resize(output.size() - stream.avail_out);
+    output.erase(output.size() - stream.avail_out);
   } while (done < input.size() || stream.avail_out == 0);
   input.clear();
 }

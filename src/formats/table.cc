@@ -167,8 +167,10 @@ void TableWriter::Block::add(std::string_view key, std::string_view value) {
 }
 
 void TableWriter::add(const std::string& key, std::string_view value) {
-  if (values_.entries.size() >= kBlockSize)
-    index_.add(last_key_, write(std::exchange(values_, {})));
+  if (values_.entries.size() >= kBlockSize) {
+    index_.add(last_key_, write(std::move(values_)));
+    values_ = {};
+  }
   values_.add(key, value);
   last_key_ = key;
 }
