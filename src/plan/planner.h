@@ -18,7 +18,7 @@ struct PlanOptions {
 // Makes the plans of one session. Not thread-safe.
 class Planner {
  public:
-  Planner(Graph& graph, PlanOptions options) : graph_(graph), options_(options) {}
+  Planner(Graph& graph, PlanOptions options) : graph_(graph), options_(std::move(options)) {}
 
   // The plan holds for all feeds that fit `feed_shapes`.
   Plan plan(const Request& request, std::span<const Shape> feed_shapes);

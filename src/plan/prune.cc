@@ -20,7 +20,9 @@ class Pruner {
   }
 
   void run() {
-    for (std::size_t i = 0; i < roots_.size(); ++i) visit(roots_[i]);
+    // A visit may add roots.
+    std::size_t next = 0;
+    while (next < roots_.size()) visit(roots_[next++]);
   }
 
  private:

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <queue>
 #include <set>
+#include <tuple>
 #include <unordered_set>
 
 #include "graph/op.h"
@@ -18,7 +19,12 @@ struct Turn {
   Precedence precedence;
   int node_id;
   int unit;
-  auto operator<=>(const Turn&) const = default;
+
+  bool operator<(const Turn& other) const {
+    return std::tie(precedence, node_id, unit) <
+           std::tie(other.precedence, other.node_id, other.unit);
+  }
+  bool operator>(const Turn& other) const { return other < *this; }
 };
 
 class Scheduler {

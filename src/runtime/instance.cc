@@ -4,7 +4,8 @@
 
 namespace flowstone {
 
-Instance::Instance(std::shared_ptr<const Function> function, PlanOptions options, Storage& session)
+Instance::Instance(std::shared_ptr<const Function> function, const PlanOptions& options,
+                   Storage& session)
     : function_(std::move(function)), session_(session), runner_(*function_->body, options, *this) {
   request_.feeds.append(function_->arguments);
   request_.fetches.append(function_->results);

@@ -10,7 +10,7 @@ namespace flowstone {
 // shared states. It must not outlive the session.
 class Instance final : public Callable, private Storage {
  public:
-  Instance(std::shared_ptr<const Function> function, PlanOptions options, Storage& session);
+  Instance(std::shared_ptr<const Function> function, const PlanOptions& options, Storage& session);
 
   std::vector<Tensor> call(std::vector<Tensor> arguments, Caller& caller) override;
 

@@ -18,7 +18,7 @@ class Storage : public StateStore {
 // Makes and keeps the plans of one graph: a session's own, or a function's body.
 class Runner {
  public:
-  Runner(Graph& graph, PlanOptions options, Storage& storage)
+  Runner(Graph& graph, const PlanOptions& options, Storage& storage)
       : storage_(storage), planner_(graph, options), plans_(options.optimize) {}
 
   // Checks the feeds. Thread-safe.

@@ -7,7 +7,7 @@
 
 namespace flowstone {
 
-Session::Session(std::shared_ptr<Graph> graph, SessionOptions options)
+Session::Session(std::shared_ptr<Graph> graph, const SessionOptions& options)
     : graph_(std::move(graph)), options_(options), runner_(*graph_, options.plans, *this) {}
 
 Session::~Session() {

@@ -22,7 +22,7 @@ struct SessionOptions {
 // Runs a graph, and owns the state that outlives a run. Threads may share it.
 class Session : private Storage {
  public:
-  Session(std::shared_ptr<Graph> graph, SessionOptions options);
+  Session(std::shared_ptr<Graph> graph, const SessionOptions& options);
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
   ~Session() override;
