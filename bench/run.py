@@ -1,7 +1,8 @@
 """Times TensorFlow 1.x scripts on flowstone and on its peers, each at its default settings.
 
 A workload is a script in workloads/ whose last line of output is a JSON object with "loss",
-"seconds" and "target". The runtimes take turns, so a change in the machine's load hits them alike.
+"seconds" and "target", which is a ratio or a text. The runtimes take turns, so a change in the
+machine's load hits them alike.
 """
 
 import argparse
@@ -63,7 +64,8 @@ def compare_workload(name: str, runtimes: dict[str, Command], rounds: int) -> bo
     if not agree:
         remark = f"LOSSES DIFFER: {losses}"
     elif peers:
-        remark = f"{min(peers) / ours:.2f}x as fast as the best peer (target {first['target']}x)"
+        target = first["target"] if isinstance(first["target"], str) else f"{first['target']}x"
+        remark = f"{min(peers) / ours:.2f}x as fast as the best peer (target {target})"
     print_row(name, [as_duration(seconds) for seconds in (ours, *peers)], remark)
     return agree
 
