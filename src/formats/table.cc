@@ -168,14 +168,15 @@ void TableWriter::Block::add(std::string_view key, std::string_view value) {
 
 void TableWriter::add(const std::string& key, std::string_view value) {
   if (values_.entries.size() >= kBlockSize) {
-    index_.add(last_key_, write(std::move(values_)));
-    values_ = {};
+    index_.add(last_key_, write(values_));
+    values_.entries.clear();
+    values_.starts.clear();
   }
   values_.add(key, value);
   last_key_ = key;
 }
 
-std::string TableWriter::write(Block block) {
+std::string TableWriter::write(Block& block) {
   std::string& bytes = block.entries;
   if (block.starts.empty()) block.starts.push_back(0);
   for (const std::uint32_t start : block.starts) append_word(bytes, start);
@@ -191,9 +192,10 @@ std::string TableWriter::write(Block block) {
 }
 
 void TableWriter::finish() {
-  index_.add(last_key_, write(std::move(values_)));
-  std::string footer = write({});
-  footer += write(std::move(index_));
+  index_.add(last_key_, write(values_));
+  Block metadata;
+  std::string footer = write(metadata);
+  footer += write(index_);
   footer.resize(kFooterSize - kMagic.size());
   file_.write_at(offset_, footer.append(kMagic));
 }

@@ -83,7 +83,7 @@ class TableWriter {
     void add(std::string_view key, std::string_view value);
   };
 
-  std::string write(Block block);  // gives its encoded offset and size
+  std::string write(Block& block);  // gives its encoded offset and size
 
   const AtomicFile& file_;
   std::uint64_t offset_ = 0;
