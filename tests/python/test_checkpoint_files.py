@@ -207,3 +207,25 @@ def test_reading_while_two_threads_overwrite(tmp_path):
     for thread in threads:
         thread.join()
     assert seen <= {1, 2}
+
+
+def test_a_slow_save_in_another_thread_does_not_end_up_as_the_latest(tmp_path):
+    step = tf.Variable(0)
+    saver, prefix = tf.train.Saver(), tmp_path / "model"
+    session = tf.Session()
+    session.run(step.initializer)
+    is_halfway, later_is_done = threading.Event(), threading.Event()
+
+    def stall(*args, **kwargs):
+        is_halfway.set()
+        later_is_done.wait(0.2)
+
+    saver.export_meta_graph = stall
+    earlier = threading.Thread(target=saver.save, args=(session, prefix, step))
+    earlier.start()
+    is_halfway.wait()
+    session.run(step.assign(1))
+    saver.save(session, prefix, step, write_meta_graph=False)
+    later_is_done.set()
+    earlier.join()
+    assert tf.train.latest_checkpoint(tmp_path) == f"{prefix}-1"

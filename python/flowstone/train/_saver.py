@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import importlib
 import os
+import threading
 import time
 from collections.abc import Iterable
 from typing import Any
@@ -81,6 +82,7 @@ class Saver:
         self._filename = filename
         self._is_built = False
         self._last_checkpoints: list[tuple[str, float]] = []
+        self._saving = threading.RLock()
         if not defer_build:
             self.build()
 
@@ -190,27 +192,29 @@ class Saver:
             raise ValueError("'latest_filename' must not contain path components")
         if not isinstance(sess, tf.Session):
             raise TypeError(f"'sess' must be a Session; {sess}")
-        prefix = os.fsdecode(save_path)
-        if global_step is not None:
-            is_node = isinstance(global_step, tf.Variable | tf.Tensor | str)
-            step = int(sess.run(global_step) if is_node else global_step)
-            prefix += f"-{step:08}" if self._pad_step_number else f"-{step}"
-        folder = os.path.dirname(prefix)
-        state_file = files.state_file_beside(prefix, folder, latest_filename)
-        if self.saver_def is not None:
-            prefix = self._write_variables(sess, prefix)
-        if write_meta_graph:
-            with sess.graph.as_default():
-                self.export_meta_graph(
-                    files.meta_graph_path(prefix, meta_graph_suffix),
-                    strip_default_attrs=strip_default_attrs,
-                    save_debug_info=save_debug_info,
-                )
-        if self.saver_def is None:
-            return None
-        if write_state:
-            self._record(prefix, state_file, meta_graph_suffix)
-        return prefix
+        # Otherwise a thread's earlier save could finish last, and be recorded as the latest.
+        with self._saving:
+            prefix = os.fsdecode(save_path)
+            if global_step is not None:
+                is_node = isinstance(global_step, tf.Variable | tf.Tensor | str)
+                step = int(sess.run(global_step) if is_node else global_step)
+                prefix += f"-{step:08}" if self._pad_step_number else f"-{step}"
+            folder = os.path.dirname(prefix)
+            state_file = files.state_file_beside(prefix, folder, latest_filename)
+            if self.saver_def is not None:
+                prefix = self._write_variables(sess, prefix)
+            if write_meta_graph:
+                with sess.graph.as_default():
+                    self.export_meta_graph(
+                        files.meta_graph_path(prefix, meta_graph_suffix),
+                        strip_default_attrs=strip_default_attrs,
+                        save_debug_info=save_debug_info,
+                    )
+            if self.saver_def is None:
+                return None
+            if write_state:
+                self._record(prefix, state_file, meta_graph_suffix)
+            return prefix
 
     def _write_variables(self, sess: Any, prefix: str) -> str:
         folder = os.path.dirname(prefix)

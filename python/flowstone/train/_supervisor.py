@@ -223,7 +223,7 @@ class Supervisor:
 
     def _save(self, sess: Any) -> None:
         step = self._step(sess)
-        self.saver.save(sess, self.save_path, global_step=step)
+        self.saver.save(sess, self.save_path, global_step=self.global_step)
         if self.summary_writer and step is not None:
             log_checkpoint(self.summary_writer, str(self.save_path), step)
 
