@@ -55,7 +55,7 @@ void add_dense(int64_t batch, int64_t in, int64_t out) {
                                bool transpose_a, bool transpose_b) {
     add(text("matmul/{}x{}x{}/{}", batch, in, out, part), "FLOP", 2 * batch * in * out, shapes,
         [=](const Tensor& a, const Tensor& b, Tensor& c) {
-          cpu_backend().matmul(a, transpose_a, b, transpose_b, c);
+          cpu_backend().matmul(a, transpose_a, b, transpose_b, c, {});
         });
   };
   add_product("y", {x, weights, y}, false, false);

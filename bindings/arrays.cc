@@ -93,7 +93,7 @@ nb::object to_array(Tensor tensor) {
   const int type = numpy_type(tensor.dtype());
   SmallVector<npy_intp, 6> dims;
   for (int64_t dim : tensor.shape()) dims.push_back(dim);
-  if (is_plain(tensor.dtype()) && tensor.is_exclusive() && tensor.bytes() >= kSmallestHandedOver) {
+  if (is_plain(tensor.dtype()) && tensor.claim() && tensor.bytes() >= kSmallestHandedOver) {
     nb::object array =
         checked(PyArray_SimpleNewFromData(tensor.rank(), dims.data(), type, tensor.data()));
     nb::capsule owner(new Tensor(std::move(tensor)),

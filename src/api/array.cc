@@ -39,7 +39,7 @@ Array Access::array(flowstone::Tensor tensor) {
   Array array;
   if (!tensor) return array;
   array.elements_ = std::make_shared<Elements>();
-  array.elements_->tensor = tensor.is_exclusive() ? std::move(tensor) : tensor.clone();
+  array.elements_->tensor = tensor.claim() ? std::move(tensor) : tensor.clone();
   return array;
 }
 

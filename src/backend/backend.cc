@@ -19,19 +19,29 @@ void Backend::arg_reduce(Combine, const Tensor&, int, Tensor&) const { decline("
 
 void Backend::scan(Combine, const Tensor&, int, bool, bool, Tensor&) const { decline("scan"); }
 
+void Backend::moments(const Tensor&, Tensor&, Tensor&) const { decline("moments"); }
+
+void Backend::centered_sums(const Tensor&, const Tensor&, const Tensor&, Tensor&, Tensor&) const {
+  decline("centered_sums");
+}
+
 void Backend::top_k(const Tensor&, Tensor&, Tensor&) const { decline("top_k"); }
 
 void Backend::gather(const Tensor&, int, const Tensor&, Tensor&) const { decline("gather"); }
 
 void Backend::scatter(Combine, const Tensor&, const Tensor&, Tensor&) const { decline("scatter"); }
 
-void Backend::matmul(const Tensor&, bool, const Tensor&, bool, Tensor&) const { decline("matmul"); }
+void Backend::matmul(const Tensor&, bool, const Tensor&, bool, Tensor&, const Epilogue&) const {
+  decline("matmul");
+}
 
-void Backend::convolve(const Window&, const Tensor&, const Tensor&, Tensor&) const {
+void Backend::convolve(const Window&, const Tensor&, const Tensor&, Tensor&,
+                       const Epilogue&) const {
   decline("convolve");
 }
 
-void Backend::convolve_input_gradient(const Window&, const Tensor&, const Tensor&, Tensor&) const {
+void Backend::convolve_input_gradient(const Window&, const Tensor&, const Tensor&, Tensor&,
+                                      const Epilogue&) const {
   decline("convolve_input_gradient");
 }
 

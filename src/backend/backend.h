@@ -54,6 +54,20 @@ struct Window {
   std::array<int64_t, 3> pad_before = {0, 0, 0};
 };
 
+// What is done to each element of a float32 or float64 product before it is stored, in this order.
+// Each step is optional, and gives the bits that a map would.
+struct Epilogue {
+  // These three hold a number for each position of the last axis.
+  const Tensor* shift = nullptr;  // subtracted
+  const Tensor* scale = nullptr;
+  const Tensor* bias = nullptr;
+  const Tensor* addend = nullptr;  // as large as the result, and perhaps its very memory
+  bool rectifies = false;          // as Relu does
+  const Tensor* gate = nullptr;    // as large as the result, which is masked as ReluGrad does
+
+  bool operator==(const Epilogue&) const = default;
+};
+
 enum class Pooling { kMax, kAverage };  // padding counts in neither
 
 enum class Distribution { kUniform, kNormal, kTruncatedNormal, kBits };
@@ -85,6 +99,12 @@ class Backend {
   virtual void scan(Combine how, const Tensor& x, int axis, bool exclusive, bool reverse,
                     Tensor& out) const;
 
+  // For each position of the last axis, over all others: the mean and the biased variance.
+  virtual void moments(const Tensor& x, Tensor& mean, Tensor& variance) const;
+  // Likewise the sums of dy and of dy * (x - mean).
+  virtual void centered_sums(const Tensor& dy, const Tensor& x, const Tensor& mean, Tensor& sum,
+                             Tensor& weighted_sum) const;
+
   // The greatest values along the last axis, as many as `values` has room for, in descending
   // order, and their int32 positions. Of equal values the earlier comes first.
   virtual void top_k(const Tensor& x, Tensor& values, Tensor& positions) const;
@@ -99,15 +119,15 @@ class Backend {
 
   // Over the last two axes. The axes before them broadcast.
   virtual void matmul(const Tensor& a, bool transpose_a, const Tensor& b, bool transpose_b,
-                      Tensor& out) const;
+                      Tensor& out, const Epilogue& epilogue) const;
 
   // Images are [batch, depth, height, width, channels], and filters [depth, height, width,
   // channels in, channels out]. A filter with fewer channels in than x convolves equal groups of
   // channels apart; with one, that is a depthwise convolution.
-  virtual void convolve(const Window& window, const Tensor& x, const Tensor& filter,
-                        Tensor& y) const;
+  virtual void convolve(const Window& window, const Tensor& x, const Tensor& filter, Tensor& y,
+                        const Epilogue& epilogue) const;
   virtual void convolve_input_gradient(const Window& window, const Tensor& filter, const Tensor& dy,
-                                       Tensor& dx) const;
+                                       Tensor& dx, const Epilogue& epilogue) const;
   virtual void convolve_filter_gradient(const Window& window, const Tensor& x, const Tensor& dy,
                                         Tensor& dfilter) const;
 

@@ -4,7 +4,9 @@
 #include <charconv>
 #include <limits>
 #include <memory>
+#include <mutex>
 #include <new>
+#include <vector>
 
 #include "core/allocator.h"
 #include "core/half.h"
@@ -68,6 +70,19 @@ std::string element_text(const Tensor& tensor, int64_t index) {
 
 }  // namespace
 
+struct Tensor::Forms {
+  struct Entry {
+    const void* data;
+    FormKey key;
+    Tensor value;
+  };
+  // Enough for a product and its gradient, each by two methods.
+  static constexpr std::size_t kMost = 4;
+
+  std::mutex mutex;
+  std::vector<Entry> entries;  // the latest is last
+};
+
 Tensor::Tensor(DType dtype, Shape shape) : dtype_(dtype), shape_(std::move(shape)) {
   const int64_t count = shape_.size();
   require(count >= 0, "cannot make a tensor of shape {}", shape_.dims());
@@ -80,9 +95,10 @@ Tensor::Tensor(DType dtype, Shape shape) : dtype_(dtype), shape_(std::move(shape
   } catch (const Error&) {
     fail(Code::kResourceExhausted, "out of memory for a {} tensor of shape {}", dtype, shape_);
   }
-  static_assert(sizeof(Buffer) <= header_size(0));
+  static_assert(sizeof(Buffer) == header_size(0));
   buffer_ = new (block) Buffer{{1}, dtype, bytes};
   data_ = static_cast<std::byte*>(block) + header_size(bytes);
+  if (auto* place = forms()) new (place) std::atomic<Forms*>();
   if (dtype == DType::kString) {
     std::uninitialized_default_construct_n(data<std::string>(), count);
   } else if (!is_plain(dtype)) {
@@ -90,8 +106,55 @@ Tensor::Tensor(DType dtype, Shape shape) : dtype_(dtype), shape_(std::move(shape
   }
 }
 
+std::atomic<Tensor::Forms*>* Tensor::forms() const {
+  if (buffer_ == nullptr || header_size(buffer_->bytes) == sizeof(Buffer)) return nullptr;
+  return reinterpret_cast<std::atomic<Forms*>*>(buffer_ + 1);
+}
+
+bool Tensor::claim() {
+  if (!is_exclusive()) return false;
+  if (auto* place = forms(); place != nullptr && place->load() != nullptr) {
+    delete place->exchange(nullptr);
+  }
+  return true;
+}
+
+void Tensor::mark_lasting() const {
+  auto* place = forms();
+  if (place == nullptr || place->load() != nullptr) return;
+  auto fresh = std::make_unique<Forms>();
+  if (Forms* none = nullptr; place->compare_exchange_strong(none, fresh.get())) {
+    static_cast<void>(fresh.release());
+  }
+}
+
+Tensor Tensor::form(const FormKey& key, FunctionRef<Tensor()> make) const {
+  Forms* kept = forms() != nullptr ? forms()->load() : nullptr;
+  if (kept == nullptr) return {};
+  const auto find = [&] {
+    return std::find_if(kept->entries.begin(), kept->entries.end(), [&](const Forms::Entry& entry) {
+      return entry.data == data_ && entry.key == key;
+    });
+  };
+  std::unique_lock lock(kept->mutex);
+  if (const auto entry = find(); entry == kept->entries.end()) {
+    if (kept->entries.size() == Forms::kMost) kept->entries.erase(kept->entries.begin());
+    kept->entries.push_back({data_, key, {}});
+    return {};
+  } else if (entry->value) {
+    return entry->value;
+  }
+  // Other threads may make it too, but none waits, and a fork finds the lock free.
+  lock.unlock();
+  Tensor value = make();
+  lock.lock();
+  if (const auto entry = find(); entry != kept->entries.end()) entry->value = value;
+  return value;
+}
+
 void Tensor::release() noexcept {
   const bool last = is_exclusive() || buffer_->references.fetch_sub(1) == 1;
+  if (auto* place = last ? forms() : nullptr) delete place->load();
   Buffer* buffer = std::exchange(buffer_, nullptr);
   if (!last) return;
   const std::size_t bytes = buffer->bytes;

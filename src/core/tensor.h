@@ -1,11 +1,13 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <span>
 #include <utility>
 
 #include "core/dtype.h"
 #include "core/error.h"
+#include "core/function_ref.h"
 #include "core/shape.h"
 
 namespace flowstone {
@@ -90,10 +92,20 @@ class Tensor {
   Tensor clone() const;
   // What to keep beyond the current run: this tensor, or a clone if it is borrowed.
   Tensor retained() const { return buffer_ != nullptr || !*this ? *this : clone(); }
-  // Whether writing to the elements can affect nobody else.
+  // Whether nobody else holds the elements.
   bool is_exclusive() const {
     return buffer_ != nullptr && buffer_->references.load(std::memory_order_acquire) == 1;
   }
+  // The same, and if so the elements may now be overwritten: they are no longer lasting.
+  bool claim();
+
+  // Promises that the elements stay as they are until a claim, and are likely to be used again.
+  void mark_lasting() const;
+  // Another form of lasting elements, such as packed weights, which is kept until they change.
+  // `key` says all that `make` depends on besides them. Making it pays only for elements that are
+  // used repeatedly, so the first call with a key returns no value, as do calls on other tensors.
+  using FormKey = std::array<int64_t, 8>;
+  Tensor form(const FormKey& key, FunctionRef<Tensor()> make) const;
 
   // The same dtype, shape and bits.
   bool is_identical_to(const Tensor& other) const;
@@ -107,6 +119,10 @@ class Tensor {
     std::size_t bytes;  // of the elements
   };
 
+  struct Forms;
+
+  // Null for a small or borrowed tensor, which has no room for it.
+  std::atomic<Forms*>* forms() const;
   void release() noexcept;
 
   Buffer* buffer_ = nullptr;  // null if borrowed

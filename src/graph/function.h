@@ -9,6 +9,7 @@
 namespace flowstone {
 
 class Graph;
+class Trace;
 
 // A graph of its own that a kernel calls, such as what Dataset.map applies. It reaches a variable
 // or a table through a node with the same shared_name, or through a handle among its arguments.
@@ -28,6 +29,8 @@ class Caller {
   virtual void check() = 0;
   // Only the first of those. A signal in the middle of a training step would leave it half done.
   virtual void check_deadline() {}
+  // Where to record what the work spends its time on, if anywhere.
+  virtual Trace* trace() { return nullptr; }
 };
 
 // A function within one session. Its random ops count from the start. Threads may share it.

@@ -7,7 +7,9 @@
 namespace flowstone {
 
 Tensor& KernelContext::allocate(int i, Shape shape) {
-  set_output(i, Tensor(output_dtype(i), std::move(shape)));
+  const bool fits =
+      spare_ != nullptr && spare_->dtype() == output_dtype(i) && spare_->shape() == shape;
+  set_output(i, fits ? *std::exchange(spare_, nullptr) : Tensor(output_dtype(i), std::move(shape)));
   return *outputs_[i];
 }
 
@@ -21,7 +23,7 @@ void KernelContext::set_output(int i, Tensor value) {
 
 Tensor& KernelContext::variable(int i) {
   Tensor& value = *inputs_[i];
-  if (value && !value.is_exclusive()) value = value.clone();
+  if (value && !value.claim()) value = value.clone();
   return value;
 }
 

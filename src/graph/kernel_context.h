@@ -88,6 +88,14 @@ class KernelContext {
   // `value` may share its elements with an input.
   void set_output(int i, Tensor value);
 
+  // Elementwise work that the plan has moved into this kernel. allocate() takes the elements of
+  // `spare`, which its owner has claimed, if they fit.
+  const Epilogue& epilogue() const { return epilogue_; }
+  void set_epilogue(const Epilogue& epilogue, const Tensor* spare) {
+    epilogue_ = epilogue;
+    spare_ = spare;
+  }
+
   // For an op that writes. Its variables stay locked while the kernel runs, and a Ref result is
   // set afterwards. variable() may be changed in place: readers keep the old elements. An op that
   // fails must leave its variables as they were.
@@ -169,6 +177,8 @@ class KernelContext {
   KernelCache& cache_;
   StateStore* store_;
   Caller* caller_;
+  Epilogue epilogue_;
+  const Tensor* spare_ = nullptr;
 };
 
 // The kernel of an op that gives input 0 the shape that its rule found.

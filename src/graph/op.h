@@ -9,9 +9,11 @@
 
 namespace flowstone {
 
+class Expansion;
 class GradientContext;
 class KernelContext;
 class MapContext;
+class RowContext;
 class ShapeContext;
 
 enum class Effect {
@@ -44,6 +46,18 @@ struct OpDef {
 
   // Whether, from what is known before the run, output 0 is certain to equal input 0.
   bool (*is_identity)(const ShapeContext&) = nullptr;
+
+  // Spells the op out in simpler ones that plans can fuse, with the kernel's very results.
+  void (*expand)(Expansion&) = nullptr;
+
+  // Says whether the op can work on a block of rows at a time. See row_context.h.
+  void (*rows)(RowContext&) = nullptr;
+
+  // Multiplications and additions, for profiles. The shapes of inputs and outputs are known.
+  double (*flops)(const ShapeContext&) = nullptr;
+
+  // Whether the kernel passes KernelContext::epilogue on, with output 0's last axis as the last.
+  bool (*takes_epilogue)(const ShapeContext&) = nullptr;
 
   Effect effect = Effect::kNone;
 

@@ -86,7 +86,7 @@ void convolve(KernelContext& k) {
   const Sliding sliding = checked_sliding(k, x.shape(), filter.shape(), k.output_shape());
   sliding.produce(k, [&](Tensor& y) {
     k.backend().convolve(sliding.window(x.shape()), sliding.for_backend(k, x),
-                         filter_for_backend(k, filter), y);
+                         filter_for_backend(k, filter), y, k.epilogue());
   });
 }
 
@@ -97,7 +97,7 @@ void backprop_input(KernelContext& k) {
   sliding.produce(k, [&](Tensor& dx) {
     k.backend().convolve_input_gradient(sliding.window(k.output_shape()),
                                         filter_for_backend(k, filter), sliding.for_backend(k, dy),
-                                        dx);
+                                        dx, k.epilogue());
   });
 }
 

@@ -36,7 +36,8 @@ void batch_shape(ShapeContext& c) {
 }
 
 void multiply(KernelContext& k, const Tensor& a, const Tensor& b, const FlagNames& flags) {
-  k.backend().matmul(a, k.attr(flags[0]).as_bool(), b, k.attr(flags[1]).as_bool(), k.allocate());
+  k.backend().matmul(a, k.attr(flags[0]).as_bool(), b, k.attr(flags[1]).as_bool(), k.allocate(),
+                     k.epilogue());
 }
 
 void batch_kernel(KernelContext& k) { multiply(k, k.input(0), k.input(1), kAdjointFlags); }

@@ -207,7 +207,7 @@ void nearest_neighbors_kernel(KernelContext& k) {
     const int64_t last = std::min(first + step, count);
     const Tensor points = k.cast(k.input(0).rows(first, last), DType::kFloat64);
     Tensor scores(DType::kFloat64, {last - first, centers.dim(0)});
-    k.backend().matmul(points, false, centers, true, scores);
+    k.backend().matmul(points, false, centers, true, scores, {});
     k.map_into(
         {&scores}, [](Expr dot, Expr p, Expr c) { return min(2 * dot - p - c, 0); }, scores,
         squared_norms(points), center_norms);

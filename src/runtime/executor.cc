@@ -36,6 +36,7 @@ Executor::Executor(const Executable& executable)
   flags_[kAlways] = 1;
   for (std::size_t slot = 0; slot < slots_.size(); ++slot) {
     if (const Tensor* constant = plan_.slots[slot].info.constant()) slots_[slot] = *constant;
+    slots_[slot].mark_lasting();
   }
   for (std::size_t at = 0; at < states_.size(); ++at) {
     const Instruction& instruction = plan_.instructions[at];
@@ -227,11 +228,9 @@ void Executor::run_map(const Instruction& instruction, State& state, const Compi
   const Shape& shape = state.preparation.outputs()[0].shape;
   for (std::size_t i = 0; i < state.outputs.size(); ++i) {
     const DType dtype = plan_.slots[instruction.outputs[i]].info.dtype;
-    auto* const reusable =
-        std::find_if(state.dying.begin(), state.dying.end(), [&](const Tensor* input) {
-          return in_place && input->dtype() == dtype && input->is_exclusive() &&
-                 input->shape() == shape;
-        });
+    auto* const reusable = std::find_if(state.dying.begin(), state.dying.end(), [&](Tensor* input) {
+      return in_place && input->dtype() == dtype && input->shape() == shape && input->claim();
+    });
     *state.outputs[i] = reusable != state.dying.end() ? **reusable : Tensor(dtype, shape);
   }
   map.run({state.inputs.data(), state.inputs.size()}, state.outputs);
@@ -262,6 +261,7 @@ void Executor::read_variable(const Instruction& instruction) {
     const std::lock_guard lock(variable.mutex);
     value = variable.value;
   }
+  value.mark_lasting();
   const TensorInfo& expected = plan_.slots[instruction.outputs[0]].info;
   if (value && (value.dtype() != expected.dtype || !expected.shape.covers(value.shape()))) {
     fail(Code::kInvalidArgument,

@@ -32,7 +32,7 @@ void check_matmul(Draws& draws, int64_t rows, int64_t depth, int64_t columns, bo
     }
   }
   expect_everywhere(dtype, {a_batch, b_batch, rows, columns}, expected, [&](Tensor& out) {
-    cpu_backend().matmul(a, transpose_a, b, transpose_b, out);
+    cpu_backend().matmul(a, transpose_a, b, transpose_b, out, {});
   });
 }
 
@@ -66,19 +66,19 @@ TEST(Matmul, KeepsNanToItsRowAndColumn) {
   a.data<float>()[3] = NAN;
   b.data<float>()[1] = INFINITY;
   expect_everywhere(DType::kFloat32, {2, 2}, {0, NAN, NAN, NAN},
-                    [&](Tensor& out) { cpu_backend().matmul(a, false, b, false, out); });
+                    [&](Tensor& out) { cpu_backend().matmul(a, false, b, false, out, {}); });
 }
 
 TEST(Matmul, IntegersAreExactAndWrapAround) {
   const int64_t big = (int64_t{1} << 60) + 1;
   Tensor out(DType::kInt64, {1, 2});
   cpu_backend().matmul(Tensor::of_ints(DType::kInt64, {1, 2}, Dims{big, -2}), false,
-                       Tensor::of_ints(DType::kInt64, {2, 2}, Dims{1, 3, 16, 0}), true, out);
+                       Tensor::of_ints(DType::kInt64, {2, 2}, Dims{1, 3, 16, 0}), true, out, {});
   EXPECT_EQ(out.to_ints(), (Dims{big - 6, 16}));
 
   const Tensor x = Tensor::of_ints(DType::kInt32, {2, 1}, Dims{65536, -3});
   out = Tensor(DType::kInt32, {1, 1});
-  cpu_backend().matmul(x, true, x, false, out);
+  cpu_backend().matmul(x, true, x, false, out, {});
   EXPECT_EQ(out.int_at(0), 9);
 }
 
@@ -86,7 +86,7 @@ TEST(Matmul, HalvesAreSummedInSinglePrecision) {
   Tensor ones(DType::kFloat16, {1, 3000});
   std::fill_n(ones.data<std::uint16_t>(), ones.size(), to_float16(1));
   Tensor out(DType::kFloat16, {1, 1});
-  cpu_backend().matmul(ones, false, ones, true, out);
+  cpu_backend().matmul(ones, false, ones, true, out, {});
   EXPECT_EQ(out.double_at(0), 3000);
 }
 

@@ -91,9 +91,10 @@ void check_convolution(const Geometry& g, const Tensor& x, const Tensor& filter,
   }
   const Backend& cpu = cpu_backend();
   expect_everywhere(x.dtype(), g.out, y,
-                    [&](Tensor& out) { cpu.convolve(g.window, x, filter, out); });
-  expect_everywhere(x.dtype(), g.in, dx,
-                    [&](Tensor& out) { cpu.convolve_input_gradient(g.window, filter, dy, out); });
+                    [&](Tensor& out) { cpu.convolve(g.window, x, filter, out, {}); });
+  expect_everywhere(x.dtype(), g.in, dx, [&](Tensor& out) {
+    cpu.convolve_input_gradient(g.window, filter, dy, out, {});
+  });
   expect_everywhere(x.dtype(), g.filter(), dfilter,
                     [&](Tensor& out) { cpu.convolve_filter_gradient(g.window, x, dy, out); });
 }

@@ -22,12 +22,12 @@ class CpuBackend final : public Backend {
   void random(Distribution distribution, RandomStream stream, Tensor& out) const override;
 
   // Products and windows.
-  void matmul(const Tensor& a, bool transpose_a, const Tensor& b, bool transpose_b,
-              Tensor& out) const override;
-  void convolve(const Window& window, const Tensor& x, const Tensor& filter,
-                Tensor& y) const override;
+  void matmul(const Tensor& a, bool transpose_a, const Tensor& b, bool transpose_b, Tensor& out,
+              const Epilogue& epilogue) const override;
+  void convolve(const Window& window, const Tensor& x, const Tensor& filter, Tensor& y,
+                const Epilogue& epilogue) const override;
   void convolve_input_gradient(const Window& window, const Tensor& filter, const Tensor& dy,
-                               Tensor& dx) const override;
+                               Tensor& dx, const Epilogue& epilogue) const override;
   void convolve_filter_gradient(const Window& window, const Tensor& x, const Tensor& dy,
                                 Tensor& dfilter) const override;
   void pool(Pooling how, const Window& window, const Tensor& x, Tensor& y) const override;

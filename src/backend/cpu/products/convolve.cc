@@ -43,7 +43,7 @@ void convolve_towards(Direction direction, const Window& window, const Tensor& i
   if (!is_grouped && is_pointwise(window, in, out)) {
     Tensor product = as_matrix(out);
     return cpu_backend().matmul(as_matrix(in), false, as_matrix(filter),
-                                direction == Direction::kBackward, product);
+                                direction == Direction::kBackward, product, {});
   }
   auto compute = wide == DType::kFloat32 ? convolve_as<float> : convolve_as<double>;
   if (is_grouped) compute = products::convolve_groups;
@@ -55,13 +55,14 @@ void convolve_towards(Direction direction, const Window& window, const Tensor& i
 
 }  // namespace
 
-void CpuBackend::convolve(const Window& window, const Tensor& x, const Tensor& filter,
-                          Tensor& y) const {
+void CpuBackend::convolve(const Window& window, const Tensor& x, const Tensor& filter, Tensor& y,
+                          const Epilogue& /*epilogue*/) const {
   convolve_towards(Direction::kForward, window, x, filter, y);
 }
 
 void CpuBackend::convolve_input_gradient(const Window& window, const Tensor& filter,
-                                         const Tensor& dy, Tensor& dx) const {
+                                         const Tensor& dy, Tensor& dx,
+                                         const Epilogue& /*epilogue*/) const {
   convolve_towards(Direction::kBackward, window, dy, filter, dx);
 }
 
@@ -72,7 +73,7 @@ void CpuBackend::convolve_filter_gradient(const Window& window, const Tensor& x,
   const bool is_grouped = dfilter.dim(3) != x.dim(4);
   if (!is_grouped && is_pointwise(window, x, dy)) {
     Tensor product = as_matrix(dfilter);
-    return matmul(as_matrix(x), true, as_matrix(dy), false, product);
+    return matmul(as_matrix(x), true, as_matrix(dy), false, product, {});
   }
   auto compute = wide == DType::kFloat32 ? filter_gradient_as<float> : filter_gradient_as<double>;
   if (is_grouped) compute = products::filter_gradient_of_groups;

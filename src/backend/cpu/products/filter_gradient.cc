@@ -77,7 +77,7 @@ void correlate_tap_by_tap(const Window& window, const Tensor& x, const Tensor& d
       outputs.narrow(i + 1, first, count);
     }
     Tensor result = rows.rows(tap * channels, (tap + 1) * channels);
-    cpu_backend().matmul(as_matrix(inputs), true, as_matrix(outputs), false, result);
+    cpu_backend().matmul(as_matrix(inputs), true, as_matrix(outputs), false, result, {});
   }
 }
 

@@ -213,8 +213,9 @@ void convolve_groups(Direction direction, const Window& window, const Tensor& in
   if (filter.dim(3) > 1) {
     return for_groups((is_forward ? in : out).dim(4) / filter.dim(3), in, filter, out,
                       [&](const Tensor& image, const Tensor& weights, Tensor& part) {
-                        if (is_forward) return cpu_backend().convolve(window, image, weights, part);
-                        cpu_backend().convolve_input_gradient(window, weights, image, part);
+                        if (is_forward)
+                          return cpu_backend().convolve(window, image, weights, part, {});
+                        cpu_backend().convolve_input_gradient(window, weights, image, part, {});
                       });
   }
   const int64_t channels = filter.dim(4);

@@ -81,7 +81,7 @@ void multiply_batches(const Tensor& a, bool transpose_a, const Tensor& b, bool t
 }  // namespace products
 
 void CpuBackend::matmul(const Tensor& a, bool transpose_a, const Tensor& b, bool transpose_b,
-                        Tensor& out) const {
+                        Tensor& out, const Epilogue& /*epilogue*/) const {
   const DType wide =
       is_integer(out.dtype()) ? DType::kInt64 : products::floating_type_for(out.dtype(), "matmul");
   if (products::settle_if_empty(a, b, out)) return;
