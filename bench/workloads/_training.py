@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import statistics
 import time
 
@@ -13,7 +14,7 @@ tf.disable_v2_behavior()
 random = np.random.RandomState(0)
 
 CHECKED_STEPS = 5
-SECONDS = 2.0
+SECONDS = float(os.environ.get("BENCH_SECONDS", 2))
 
 
 def weights(*shape):

@@ -1,6 +1,7 @@
 """One iteration of a while loop over two scalars, which is meant to take under 0.5 us."""
 
 import json
+import os
 import statistics
 import timeit
 
@@ -9,7 +10,7 @@ import tensorflow.compat.v1 as tf
 tf.disable_v2_behavior()
 
 ITERATIONS = 50_000
-SECONDS = 2.0
+SECONDS = float(os.environ.get("BENCH_SECONDS", 2))
 
 count = tf.placeholder(tf.int32, [])
 _, total = tf.while_loop(lambda i, _: i < count, lambda i, x: (i + 1, x * 0.5 + 1), (0, 0.0))
