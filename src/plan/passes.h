@@ -10,6 +10,7 @@ namespace flowstone {
 Plan lower(const Subgraph& subgraph, const Request& request, std::span<const Shape> feed_shapes,
            const ReshapedVariables& reshaped, bool optimize);
 void remove_unused(Plan& plan);
+void attach_epilogues(Plan& plan);
 void fuse_maps(Plan& plan);
 // Also links the jumps, so nothing may move afterwards.
 void assign_lifetimes(Plan& plan);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <memory>
 #include <string>
 #include <unordered_set>
 #include <vector>
@@ -37,6 +38,21 @@ struct MapCall {
   int output = kNone;
 };
 
+// How a kernel does the elementwise nodes that follow its own. Its instruction has them in `calls`,
+// the first of which takes `product`, and their other operands in `inputs`, after the kernel's own.
+// A call may be a Reshape that keeps the last axis: outputs[0] has the shape of the last call.
+// runtime/epilogue.h runs such an instruction.
+struct EpilogueInputs {
+  int product = kNone;  // a slot that has the shape of the kernel's own result, and never a value
+  // Positions in `inputs`, for the fields of Epilogue.
+  int shift = kNone;
+  int scale = kNone;
+  int bias = kNone;
+  int addend = kNone;  // where sizes are unknown, it may turn out to broadcast
+  bool rectifies = false;
+  int gate = kNone;
+};
+
 struct Instruction {
   enum class Kind {
     kKernel,     // runs the node's kernel
@@ -60,10 +76,13 @@ struct Instruction {
   Ids flags;
   Ids variables;  // for a kernel that writes: one for each input, kNone for values
   std::vector<MapCall> calls;
+  EpilogueInputs epilogue;
   int jump = kNone;
   bool is_required = false;  // whether or not anything uses its outputs
   int fills = kNone;  // the handle of a stack: the instruction is needed if that is used later
   Ids releases;       // slots that nothing later needs
+
+  bool has_epilogue() const { return epilogue.product != kNone; }
 };
 
 // A fixed-order program for one request. It never changes once built.
@@ -88,6 +107,8 @@ struct Plan {
   int num_flags = 1;
   std::vector<Variable> variables;
   std::vector<Instruction> instructions;
+  // Nodes that passes made. Each stands for part of a graph's node, and has its name and id.
+  std::vector<std::shared_ptr<const Node>> nodes;
   std::vector<int> feeds;
   std::vector<Fetch> fetches;
   // For each barrier after an instruction that may wait: the instructions it needs, and itself.

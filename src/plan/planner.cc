@@ -32,7 +32,10 @@ Plan Planner::plan(const Request& request, std::span<const Shape> feed_shapes) {
 
   Plan plan = lower(subgraph, request, feed_shapes, reshaped_, options_.optimize);
   remove_unused(plan);
-  if (options_.optimize) fuse_maps(plan);
+  if (options_.optimize) {
+    attach_epilogues(plan);
+    fuse_maps(plan);
+  }
   assign_lifetimes(plan);
   list_prerequisites(plan, subgraph);
   return plan;

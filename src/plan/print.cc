@@ -64,15 +64,15 @@ class Printer {
                                   : "&" + plan_.variables[variable].node->name;
     }
     const std::string flags = joined(instruction.flags, [](int flag) { return text("f{}", flag); });
+    std::string types;
+    for (const MapCall& call : instruction.calls)
+      types += (types.empty() ? "" : " ") + call.node->type();
     switch (instruction.kind) {
       case Kind::kKernel:
-        return text("{}({})", instruction.node->type(), inputs);
-      case Kind::kMap: {
-        std::string types;
-        for (const MapCall& call : instruction.calls)
-          types += (types.empty() ? "" : " ") + call.node->type();
+        return text("{}{}({})", instruction.node->type(), types.empty() ? "" : "[" + types + "]",
+                    inputs);
+      case Kind::kMap:
         return text("map[{}]({})", types, inputs);
-      }
       case Kind::kRead:
         return "read " + instruction.node->name;
       case Kind::kCopy:

@@ -4,6 +4,7 @@
 
 #include "core/signal.h"
 #include "graph/op.h"
+#include "runtime/epilogue.h"
 
 namespace flowstone {
 namespace {
@@ -47,7 +48,7 @@ Executor::Executor(const Executable& executable)
       if (slot == kNone)
         state.locks.push_back(executable.variables_[instruction.variables[i]].get());
       state.inputs.push_back(slot == kNone ? &state.locks.back()->value : &slots_[slot]);
-      if (instruction.kind == Kind::kMap &&
+      if (!instruction.calls.empty() &&
           std::count(instruction.releases.begin(), instruction.releases.end(), slot) > 0) {
         state.dying.push_back(&slots_[slot]);
       }
@@ -111,7 +112,9 @@ bool Executor::step(int at, bool is_early) {
     case Kind::kKernel:
       caller_->check_deadline();
       state.cache.awaited = nullptr;
-      if (instruction.variables.empty()) {
+      if (instruction.has_epilogue()) {
+        run_product(instruction, state, !is_early);
+      } else if (instruction.variables.empty()) {
         run_kernel(instruction, state);
       } else {
         run_writer(instruction, state);
@@ -192,7 +195,7 @@ bool Executor::run_early(const std::vector<int>& prerequisites, int waiting) {
 }
 
 void Executor::blame(const Instruction& instruction, Error& error) {
-  if (instruction.calls.size() > 1 && error.node() < 0) blame_within(instruction, error);
+  if (!instruction.calls.empty() && error.node() < 0) blame_within(instruction, error);
   error.blame(instruction.node->id, "in " + instruction.node->describe());
 }
 
@@ -212,6 +215,14 @@ void Executor::run_kernel(const Instruction& instruction, State& state) {
                         state.preparation.outputs(), state.outputs, state.cache,
                         &executable_.store_, caller_);
   instruction.node->op->kernel(context);
+}
+
+void Executor::run_product(const Instruction& instruction, State& state, bool in_place) {
+  if (!state.preparation.holds_for(state.inputs))
+    state.preparation.make(plan_, instruction, state.inputs);
+  *state.outputs[0] = run_with_epilogue(
+      instruction, executable_.backend_, state.inputs, state.preparation.outputs(),
+      in_place ? std::span<Tensor* const>(state.dying) : std::span<Tensor* const>(), state.cache);
 }
 
 void Executor::run_writer(const Instruction& instruction, State& state) {
@@ -239,11 +250,13 @@ void Executor::run_map(const Instruction& instruction, State& state, const Compi
 // A fused map does not know which of its nodes failed, but only a few kinds can.
 void Executor::blame_within(const Instruction& map, Error& error) {
   const std::string_view message = error.what();
+  const auto lacks_value = [&](int slot) {
+    return plan_.slots[slot].variable != kNone && !slots_[slot];
+  };
+  const std::size_t own_inputs = map.has_epilogue() ? map.node->inputs.size() : 0;
+  if (std::any_of(map.inputs.begin(), map.inputs.begin() + own_inputs, lacks_value)) return;
   for (const MapCall& call : map.calls) {
     const std::string& type = call.node->type();
-    const auto lacks_value = [&](int slot) {
-      return plan_.slots[slot].variable != kNone && !slots_[slot];
-    };
     const bool divides = type.ends_with("Div") || type.ends_with("Mod") || type == "Reciprocal";
     const bool is_suspect =
         error.code() == Code::kFailedPrecondition

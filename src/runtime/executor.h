@@ -39,6 +39,7 @@ class Executor {
   bool run_early(const std::vector<int>& prerequisites, int waiting);
   void blame(const Instruction& instruction, Error& error);
   void run_kernel(const Instruction& instruction, State& state);
+  void run_product(const Instruction& instruction, State& state, bool in_place);
   void run_writer(const Instruction& instruction, State& state);
   void run_map(const Instruction& instruction, State& state, const CompiledMap& map, bool in_place);
   void blame_within(const Instruction& map, Error& error);

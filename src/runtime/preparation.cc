@@ -56,12 +56,17 @@ void Preparation::make(const Plan& plan, const Instruction& instruction,
     }
   };
 
-  if (instruction.calls.empty()) {
+  const bool is_map = instruction.kind == Instruction::Kind::kMap;
+  if (!is_map) {
     Ids positions;
-    for (int i = 0; i < std::ssize(inputs); ++i) positions.push_back(i);
+    for (int i = 0; i < std::ssize(instruction.node->inputs); ++i) positions.push_back(i);
     apply_rule(*instruction.node, positions);
   }
   Ids slots = instruction.inputs;
+  if (instruction.has_epilogue()) {
+    slots.push_back(instruction.epilogue.product);
+    infos.push_back(outputs_[0]);
+  }
   for (const MapCall& call : instruction.calls) {
     Ids positions;
     for (int slot : call.inputs) {
@@ -72,7 +77,8 @@ void Preparation::make(const Plan& plan, const Instruction& instruction,
     slots.push_back(call.output);
     infos.push_back(outputs_[0]);
   }
-  if (!instruction.calls.empty()) {
+  if (instruction.has_epilogue()) outputs_.assign(infos.begin() + std::ssize(inputs), infos.end());
+  if (is_map) {
     for (const Shape& shape : shapes_) {
       if (broadcast(shape, outputs_[0].shape) == outputs_[0].shape) continue;
       fail(Code::kInvalidArgument, "an input of shape {} does not fit the result's {}", shape,

@@ -25,7 +25,8 @@ class Preparation {
   // Throws what the rules throw, blaming their nodes.
   void make(const Plan& plan, const Instruction& instruction, std::span<Tensor* const> inputs);
 
-  // For a map, one entry: all its outputs have that shape.
+  // For a map, one entry: all its outputs have that shape. For a kernel with an epilogue, its own
+  // result and then that of each call.
   std::span<const TensorInfo> outputs() const { return outputs_; }
 
  private:

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "plan/plan.h"
+
+// What passes that edit a plan's instructions have in common.
+
+namespace flowstone {
+
+// Who makes each slot and how often it is used, as the plan stood when this was made.
+class Uses {
+ public:
+  explicit Uses(const Plan& plan);
+
+  // kNone for what is fed or constant.
+  int producer(int slot) const { return slot < std::ssize(producers_) ? producers_[slot] : kNone; }
+  // A fetch counts as a use.
+  int count(int slot) const { return counts_[slot]; }
+
+ private:
+  std::vector<int> producers_;
+  std::vector<int> counts_;
+};
+
+int add_constant(Plan& plan, const Tensor& value);
+
+// Takes the instruction, and leaves a gap for erase_vacated so that positions hold until then.
+Instruction vacate(Instruction& instruction);
+void erase_vacated(Plan& plan);
+
+}  // namespace flowstone
