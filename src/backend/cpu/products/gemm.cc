@@ -21,7 +21,38 @@ struct Block {
   Piece panels;
   Piece depth;
   T* c;
+  bool finishes;
 };
+
+template <class T>
+int64_t rows_for_method(const Gemm<T>& g) {
+  return g.as_many_rows ? std::max(g.rows, kManyRows) : g.rows;
+}
+
+// The depth of the sums that are made in registers.
+template <class T>
+int64_t step_depth(const Gemm<T>& g, const TileKernels<T>& kernels, bool b_is_small) {
+  // Reading B in place and by panels, the processor can follow only so many rows at once.
+  return rows_for_method(g) < kFewRows && g.b_column_step == 1 && !b_is_small &&
+                 g.columns > kernels.panel_width
+             ? 32
+             : kernels.block_depth;
+}
+
+template <class T>
+bool has_small_b(const Gemm<T>& g) {
+  return g.depth * g.columns * static_cast<int64_t>(sizeof(T)) <= 4 * kMostPanelBytes;
+}
+
+// For methods that cannot finish as they go: `compute` gets the place for the plain sums.
+template <class T, class Compute>
+void finish_after(const Gemm<T>& g, Compute compute) {
+  const bool is_read = g.finish.reads(g.c);
+  const Workspace<T> apart(is_read ? g.rows * g.columns : 0);
+  T* sums = is_read ? apart.data() : g.c;
+  compute(sums);
+  if (!g.finish.is_empty()) finish_rows(g.finish, sums, g.rows, g.columns, g.c);
+}
 
 template <class T>
 const T* corner_of_b(const Gemm<T>& g, const TileKernels<T>& kernels, int64_t k, int64_t panel) {
@@ -42,13 +73,8 @@ Upcoming panel_of_b(const Gemm<T>& g, const TileKernels<T>& kernels, const Piece
 template <class T>
 void multiply_block(const Gemm<T>& g, const TileKernels<T>& kernels, const Block<T>& block) {
   alignas(64) T packed[kMostPanelBytes / sizeof(T)];
-  const bool b_is_small =
-      g.depth * g.columns * static_cast<int64_t>(sizeof(T)) <= 4 * kMostPanelBytes;
-  // Reading B in place and by panels, the processor can follow only so many rows at once.
-  const int64_t most_depth =
-      g.rows < kFewRows && g.b_column_step == 1 && !b_is_small && g.columns > kernels.panel_width
-          ? 32
-          : kernels.block_depth;
+  const bool b_is_small = has_small_b(g);
+  const int64_t most_depth = step_depth(g, kernels, b_is_small);
   const int64_t steps = divide_up(block.depth.size, most_depth);
   // A transposed A takes a cache line for each step of a tile. Many panels repay turning it.
   const bool turn_a = g.a.offsets == nullptr && g.a_step > 1 && block.rows.size >= 2 * kFewRows &&
@@ -73,6 +99,8 @@ void multiply_block(const Gemm<T>& g, const TileKernels<T>& kernels, const Block
           .rows = block.rows.size,
           .columns = kernels.columns_of(panel, g.columns),
           .accumulate = step > 0};
+      const Finish<T> finish = g.finish.at(p.c.data - block.c, panel * kernels.panel_width);
+      if (block.finishes && step + 1 == steps) p.finish = &finish;
       const int64_t width = kernels.padded(p.columns);
       const bool in_place =
           g.b_column_step == 1 && width == p.columns && (p.rows < kFewRows || g.b_step == width);
@@ -105,6 +133,7 @@ void multiply_block(const Gemm<T>& g, const TileKernels<T>& kernels, const Block
 // A small result of long sums is computed in parts. Their number follows from the shape alone.
 template <class T>
 int64_t parts_of_sum(const Gemm<T>& g) {
+  if (g.a_step == 1 && g.inner_axis == nullptr && rows_for_method(g) >= kManyRows) return 1;
   const int64_t least_depth = std::max({int64_t{512}, 4 * g.rows, 4 * g.columns});
   if (g.depth < 2 * least_depth) return 1;
   return static_cast<int64_t>(std::bit_floor(std::min<uint64_t>(g.depth / least_depth, 64)));
@@ -147,20 +176,29 @@ bool try_skinny(const Gemm<T>& g) {
   const TileKernels<T>& kernels = tile_kernels<T>();
   const bool has_few_columns = kernels.prefers_dots(g.columns, 1, g.depth);
   if (g.a_step == 1 && g.b_step == 1 && has_few_columns) {
-    multiply_by_dots<T>({g.a, g.b, g.b_column_step, {g.c, g.columns}, 1, g.rows, g.columns},
-                        g.depth);
-  } else if (g.a_step == 1 && g.b_step == 1 && kernels.prefers_dots(g.rows, 1, g.depth)) {
-    multiply_by_dots<T>(
-        {{g.b, g.b_column_step}, g.a.data, g.a.stride, {g.c, 1}, g.columns, g.columns, g.rows},
-        g.depth);
-  } else if (g.a_step == 1 && has_few_columns && g.rows >= 4 * kernels.lanes) {
+    finish_after(g, [&](T* c) {
+      multiply_by_dots<T>({g.a, g.b, g.b_column_step, {c, g.columns}, 1, g.rows, g.columns},
+                          g.depth);
+    });
+  } else if (g.a_step == 1 && g.b_step == 1 &&
+             kernels.prefers_dots(rows_for_method(g), 1, g.depth)) {
+    finish_after(g, [&](T* c) {
+      multiply_by_dots<T>(
+          {{g.b, g.b_column_step}, g.a.data, g.a.stride, {c, 1}, g.columns, g.columns, g.rows},
+          g.depth);
+    });
+  } else if (g.a_step == 1 && has_few_columns && rows_for_method(g) >= kManyRows) {
     const int64_t stride = kernels.padded(g.depth);
     const Workspace<T> columns(g.columns * stride);
     kernels.pack(g.b, 1, g.b_step, g.columns, g.depth, columns.data());
-    multiply_by_dots<T>({g.a, columns.data(), stride, {g.c, g.columns}, 1, g.rows, g.columns},
-                        g.depth);
+    finish_after(g, [&](T* c) {
+      multiply_by_dots<T>({g.a, columns.data(), stride, {c, g.columns}, 1, g.rows, g.columns},
+                          g.depth);
+    });
   } else if (g.columns == 1 && g.rows > 1 && g.a.stride == 1) {
-    gemm<T>({{g.b}, g.b_step, g.a.data, g.a_step, 1, g.c, 1, g.rows, g.depth});
+    finish_after(g, [&](T* c) {
+      gemm<T>({{g.b}, g.b_step, g.a.data, g.a_step, 1, c, 1, g.rows, g.depth});
+    });
   } else {
     return false;
   }
@@ -219,20 +257,27 @@ void gemm(const Gemm<T>& g) {
     }
   }
   const int64_t size = g.rows * g.columns;
-  const Workspace<T> partial(parts > 1 ? parts * size : 0);
+  const bool is_apart =
+      parts > 1 || (g.finish.reads(g.c) && g.depth > step_depth(g, kernels, has_small_b(g)));
+  const Workspace<T> partial(is_apart ? parts * size : 0);
   const auto run = [&](int64_t task) {
     const int64_t part = task / (row_cuts * panel_cuts);
-    multiply_block<T>(g, kernels,
-                      {Piece(g.rows, row_cuts, task / panel_cuts % row_cuts),
-                       Piece(panels, panel_cuts, task % panel_cuts), Piece(g.depth, parts, part),
-                       parts > 1 ? partial.data() + part * size : g.c});
+    multiply_block<T>(
+        g, kernels,
+        {Piece(g.rows, row_cuts, task / panel_cuts % row_cuts),
+         Piece(panels, panel_cuts, task % panel_cuts), Piece(g.depth, parts, part),
+         is_apart ? partial.data() + part * size : g.c, !is_apart && !g.finish.is_empty()});
   };
   if (wanted > 1) {
     parallel_for(tasks(), run);
   } else {
     for (int64_t task = 0; task < tasks(); ++task) run(task);
   }
-  if (parts > 1) sum_parts(partial.data(), parts, size, g.c);
+  if (parts > 1) {
+    finish_after(g, [&](T* c) { sum_parts(partial.data(), parts, size, c); });
+  } else if (is_apart) {
+    finish_rows(g.finish, partial.data(), g.rows, g.columns, g.c);
+  }
 }
 
 template void gemm(const Gemm<float>&);

@@ -9,6 +9,9 @@ namespace flowstone::products {
 // Multiply-adds that are worth a task of their own: a few microseconds.
 inline constexpr int64_t kTaskWork = int64_t{1} << 18;
 
+// From this many on, a row of an untransposed A gives the same bits however many others there are.
+inline constexpr int64_t kManyRows = 16;
+
 using Segments = SmallVector<Segment, 32>;
 
 // Appends the stretches of A that make up `depth` steps of the inner axis from `first` on. Each
@@ -29,6 +32,9 @@ struct Gemm {
   int64_t columns;
   int64_t depth;
   const InnerAxis* inner_axis = nullptr;  // if A's elements are not evenly spaced along it
+  Finish<T> finish = {};
+  // Gives each row the bits that it would have among kManyRows or more.
+  bool as_many_rows = false;
 };
 
 template <class T>

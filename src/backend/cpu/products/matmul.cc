@@ -8,7 +8,7 @@ namespace products {
 namespace {
 
 // Integers are multiplied as unsigned ones, whose overflow is defined.
-void multiply(const Gemm<std::uint64_t>& g) {
+void multiply_integers(const Gemm<std::uint64_t>& g) {
   parallel_ranges(g.rows, divide_up(kTaskWork / 16, g.columns * g.depth),
                   [&](int64_t first, int64_t last) {
                     for (int64_t i = first; i < last; ++i) {
@@ -23,8 +23,44 @@ void multiply(const Gemm<std::uint64_t>& g) {
                   });
 }
 
-void multiply(const Gemm<float>& g) { gemm(g); }
-void multiply(const Gemm<double>& g) { gemm(g); }
+// A small product of a transposed A, such as the gradient of a narrow layer's weights, is the
+// reduction of the products of pieces of its operands. Whoever has only some of their rows at a
+// time can so arrive at the same bits.
+constexpr int64_t kPieceDepth = 128;
+constexpr int64_t kMostPiecewiseElements = 4096;
+
+template <class T>
+void multiply_piecewise(const Gemm<T>& g) {
+  const int64_t pieces = divide_up(g.depth, kPieceDepth);
+  const int64_t size = g.rows * g.columns;
+  Tensor stacked(kDTypeOf<T>, {pieces, size});
+  const int64_t grain = kTaskWork / kPieceDepth / (g.rows * round_up(g.columns, 16));
+  parallel_ranges(pieces, grain, [&](int64_t first, int64_t last) {
+    for (int64_t i = first; i < last; ++i) {
+      Gemm<T> piece = g;
+      piece.a.data += i * kPieceDepth * g.a_step;
+      piece.b += i * kPieceDepth * g.b_step;
+      piece.c = stacked.data<T>() + i * size;
+      piece.depth = std::min(kPieceDepth, g.depth - i * kPieceDepth);
+      piece.finish = {};
+      gemm(piece);
+    }
+  });
+  Tensor sum(kDTypeOf<T>, {size});
+  cpu_backend().reduce(Combine::kSum, stacked, {0}, sum);
+  finish_rows(g.finish, sum.data<T>(), g.rows, g.columns, g.c);
+}
+
+template <class T>
+void multiply(const Gemm<T>& g, bool is_piecewise) {
+  if constexpr (std::is_integral_v<T>) {
+    multiply_integers(g);
+  } else if (is_piecewise) {
+    multiply_piecewise(g);
+  } else {
+    gemm(g);
+  }
+}
 
 // Which matrix of `operand` is broadcast to matrix `index` of `out`.
 int64_t source_matrix(const Shape& operand, const Shape& out, int64_t index) {
@@ -43,7 +79,7 @@ int64_t source_matrix(const Shape& operand, const Shape& out, int64_t index) {
 
 template <class T>
 void multiply_batches(const Tensor& a, bool transpose_a, const Tensor& b, bool transpose_b,
-                      Tensor& out) {
+                      Tensor& out, const Epilogue& epilogue) {
   const int64_t rows = out.dim(-2);
   const int64_t columns = out.dim(-1);
   const int64_t depth = a.dim(transpose_a ? -2 : -1);
@@ -55,11 +91,18 @@ void multiply_batches(const Tensor& a, bool transpose_a, const Tensor& b, bool t
                    .c = out.data<T>(),
                    .rows = rows,
                    .columns = columns,
-                   .depth = depth};
+                   .depth = depth,
+                   .finish = Finish<T>::of(epilogue),
+                   .as_many_rows = !transpose_a && a.rank() > 2 && b.rank() == 2};
+  const bool is_piecewise = transpose_a && !transpose_b && depth > kPieceDepth &&
+                            rows * columns <= kMostPiecewiseElements;
   const int64_t batches = out.size() / (rows * columns);
-  if (batches == 1 || (b.size() == depth * columns && !transpose_a)) {
+  // Matrices are stacked only where that leaves their bits as they are.
+  const bool stacks =
+      b.size() == depth * columns && !transpose_a && (first.as_many_rows || rows >= kManyRows);
+  if (batches == 1 || stacks) {
     first.rows *= batches;
-    return multiply(first);
+    return multiply(first, is_piecewise);
   }
   const auto multiply_range = [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
@@ -67,7 +110,8 @@ void multiply_batches(const Tensor& a, bool transpose_a, const Tensor& b, bool t
       g.a.data += source_matrix(a.shape(), out.shape(), i) * rows * depth;
       g.b += source_matrix(b.shape(), out.shape(), i) * depth * columns;
       g.c += i * rows * columns;
-      multiply(g);
+      g.finish = g.finish.at(i * rows * columns, 0);
+      multiply(g, is_piecewise);
     }
   };
   // A few large products are better shared out one by one. Starting one is worth 4096 terms.
@@ -81,16 +125,21 @@ void multiply_batches(const Tensor& a, bool transpose_a, const Tensor& b, bool t
 }  // namespace products
 
 void CpuBackend::matmul(const Tensor& a, bool transpose_a, const Tensor& b, bool transpose_b,
-                        Tensor& out, const Epilogue& /*epilogue*/) const {
+                        Tensor& out, const Epilogue& epilogue) const {
   const DType wide =
       is_integer(out.dtype()) ? DType::kInt64 : products::floating_type_for(out.dtype(), "matmul");
-  if (products::settle_if_empty(a, b, out)) return;
+  products::check_epilogue(epilogue, out);
+  if (a.size() == 0 || b.size() == 0 || out.size() == 0) {
+    Tensor zeros = products::room_for_sums(epilogue, out);
+    products::settle_if_empty(a, b, zeros);
+    return products::finish_all(epilogue, zeros, out);
+  }
   const auto multiply = wide == DType::kFloat32   ? products::multiply_batches<float>
                         : wide == DType::kFloat64 ? products::multiply_batches<double>
                                                   : products::multiply_batches<std::uint64_t>;
   products::compute_as(wide, a, b, out,
                        [&](const Tensor& left, const Tensor& right, Tensor& result) {
-                         multiply(left, transpose_a, right, transpose_b, result);
+                         multiply(left, transpose_a, right, transpose_b, result, epilogue);
                        });
 }
 

@@ -7,7 +7,7 @@
 #define HWY_TARGET_INCLUDE "backend/cpu/products/tile.cc"
 #include <hwy/foreach_target.h>
 
-#include "backend/cpu/products/vectors-inl.h"
+#include "backend/cpu/products/finish-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace flowstone::products::HWY_NAMESPACE {
@@ -47,20 +47,19 @@ HWY_INLINE void locate(const Rows<T>& rows, int64_t first, T* (&addresses)[kCoun
 
 // `tail` is the number of lanes that count in the last vector of a row.
 template <class T, int kRows, int kVectors>
-HWY_INLINE void store_tile(Vector<T> (&sums)[kRows][kVectors], T* const (&c)[kRows],
-                           bool accumulate, int64_t tail) {
-  constexpr int64_t kStep = kLanes<T>;
-  if (accumulate) {
-    FLOWSTONE_UNROLLED for (int r = 0; r < kRows; ++r) {
-      FLOWSTONE_UNROLLED for (int v = 0; v < kVectors; ++v) {
-        sums[r][v] =
-            hn::Add(sums[r][v], load_up_to(v + 1 < kVectors ? kStep : tail, c[r] + v * kStep));
-      }
-    }
+HWY_INLINE void store_tile(const PanelProduct<T>& p, Vector<T> (&sums)[kRows][kVectors],
+                           T* const (&c)[kRows], int64_t tail) {
+  if (p.accumulate) {
+    FLOWSTONE_EACH_SUM(sum = hn::Add(sum, load_masked(lanes, c[r] + at)))
+  }
+  if (p.finish != nullptr) {
+    int64_t offsets[kRows];
+    FLOWSTONE_UNROLLED for (int r = 0; r < kRows; ++r) offsets[r] = c[r] - p.c.data;
+    finish_tile<T>(*p.finish, offsets, 0, tail, sums);
   }
   FLOWSTONE_UNROLLED for (int r = 0; r < kRows; ++r) {
     FLOWSTONE_UNROLLED for (int v = 0; v < kVectors; ++v) {
-      store_up_to(v + 1 < kVectors ? kStep : tail, sums[r][v], c[r] + v * kStep);
+      store_up_to(v + 1 < kVectors ? kLanes<T> : tail, sums[r][v], c[r] + v * kLanes<T>);
     }
   }
 }
@@ -108,12 +107,7 @@ void multiply_tiles(const PanelProduct<T>& p, int64_t first, int64_t last, int64
         asm("" : "+r"(at));  // keeps GCC from trading the one index for more address arithmetic
       } while (at != end);
     }
-    const int64_t tail = p.columns - (kVectors - 1) * kStep;
-    if (tail == kStep) {
-      store_tile<T>(sums, c, p.accumulate, kStep);
-    } else {
-      store_tile<T>(sums, c, p.accumulate, tail);
-    }
+    store_tile<T>(p, sums, c, p.columns - (kVectors - 1) * kStep);
   }
 }
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <span>
 
+#include "backend/cpu/products/finish.h"
 #include "backend/cpu/products/pieces.h"
 
 namespace flowstone::products {
@@ -53,6 +54,8 @@ struct PanelProduct {
   bool accumulate = false;
   bool prefetch_c = true;
   Upcoming upcoming = {};
+  // Done to the sums, after accumulating. It is for the element at `c.data`.
+  const Finish<T>* finish = nullptr;
 };
 
 // c[i][j*c_step] = the sum over segments s and k < s.depth of a[i][s.a + k] * b[j*b_stride + s.b +

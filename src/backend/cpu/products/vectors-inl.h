@@ -44,6 +44,18 @@ HWY_INLINE Vector<T> load_up_to(int64_t count, const T* from) {
   }
 }
 
+// The same without a branch, for a `count` that is at most a vector's and the same for many loads.
+template <class T>
+HWY_INLINE Vector<T> load_masked(int64_t count, const T* from) {
+  if constexpr (kHasMaskedAccess) {
+    const Tag<T> d;
+    if (__builtin_constant_p(count) && count == kLanes<T>) return hn::LoadU(d, from);
+    return hn::MaskedLoad(hn::FirstN(d, count), d, from);
+  } else {
+    return load_up_to(count, from);
+  }
+}
+
 template <class T>
 HWY_INLINE void store_up_to(int64_t count, Vector<T> value, T* to) {
   const Tag<T> d;
