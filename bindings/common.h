@@ -66,6 +66,7 @@ void bind_ops(nb::module_& module);
 void bind_checkpoints(nb::module_& module);
 void bind_graph(nb::module_& module);
 void bind_session(nb::module_& module);
+void bind_profile(nb::module_& module);
 void bind_py_func(nb::module_& module);
 void bind_formats(nb::module_& module);
 

@@ -215,6 +215,17 @@ def serialize_tensor(array: NDArray[Any], shape: Sequence[int]) -> bytes:
 
 def parse_tensor(serialized: bytes) -> NDArray[Any]: ...
 
+class Profile:
+    def __init__(self, most_events: int, /) -> None: ...
+    def contents(self) -> tuple[list[tuple[Any, ...]], list[tuple[int, int, int, int]], int]:
+        """Entries, events and the number of events left out. See _profiling/records.py."""
+
+def profile_process(profile: Profile | None) -> None:
+    """Records all runs from now on, or none."""
+
+def profile_thread(profile: Profile | None) -> None:
+    """The same for this thread's runs. The caller keeps the profile alive meanwhile."""
+
 class CheckpointReader:
     def __init__(self, prefix: bytes) -> None: ...
     def entries(self) -> dict[bytes, tuple[int, tuple[int, ...]]]: ...

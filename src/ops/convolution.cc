@@ -61,6 +61,15 @@ void requested_shape(ShapeContext& c) {
   c.set_output(0, merge(shape, Shape::of_rank(rank)));
 }
 
+// Those of the direct method, with the padding. A gradient takes as many as its convolution.
+double convolution_flops(const ShapeContext& c) {
+  const Family& family = family_of(c.node());
+  const Shape& filter = c.node().type() == family.backprop_filter ? c.output(0) : c.input(1);
+  const Shape& convolved = c.node().type() == family.forward ? c.output(0) : c.input(2);
+  const int64_t taps = filter.slice(0, family.is_depthwise ? -2 : -1).size();
+  return 2 * static_cast<double>(taps) * static_cast<double>(convolved.size());
+}
+
 Sliding checked_sliding(const KernelContext& k, const Shape& image, const Shape& filter,
                         const Shape& output) {
   const Family& family = family_of(k.node());
@@ -160,46 +169,55 @@ const OpDef kOps[] = {
     {.signature = "Conv2D(input: T, filter: T)" FLOWSTONE_CONV2D,
      .shape = convolution_shape,
      .gradient = convolution_gradient,
-     .kernel = convolve},
+     .kernel = convolve,
+     .flops = convolution_flops},
     {.signature =
          "Conv2DBackpropInput(input_sizes: int32, filter: T, out_backprop: T)" FLOWSTONE_CONV2D,
      .shape = requested_shape<0>,
      .gradient = backprop_input_gradient,
-     .kernel = backprop_input},
+     .kernel = backprop_input,
+     .flops = convolution_flops},
     {.signature =
          "Conv2DBackpropFilter(input: T, filter_sizes: int32, out_backprop: T)" FLOWSTONE_CONV2D,
      .shape = requested_shape<1>,
      .gradient = backprop_filter_gradient,
-     .kernel = backprop_filter},
+     .kernel = backprop_filter,
+     .flops = convolution_flops},
     {.signature = "Conv3D(input: T, filter: T)" FLOWSTONE_CONV3D,
      .shape = convolution_shape,
      .gradient = convolution_gradient,
-     .kernel = convolve},
+     .kernel = convolve,
+     .flops = convolution_flops},
     {.signature =
          "Conv3DBackpropInputV2(input_sizes: Tshape, filter: T, out_backprop: T)" FLOWSTONE_CONV3D
          "; Tshape: index = int32",
      .shape = requested_shape<0>,
      .gradient = backprop_input_gradient,
-     .kernel = backprop_input},
+     .kernel = backprop_input,
+     .flops = convolution_flops},
     {.signature =
          "Conv3DBackpropFilterV2(input: T, filter_sizes: int32, out_backprop: T)" FLOWSTONE_CONV3D,
      .shape = requested_shape<1>,
      .gradient = backprop_filter_gradient,
-     .kernel = backprop_filter},
+     .kernel = backprop_filter,
+     .flops = convolution_flops},
     {.signature = "DepthwiseConv2dNative(input: T, filter: T)" FLOWSTONE_DEPTHWISE,
      .shape = convolution_shape,
      .gradient = convolution_gradient,
-     .kernel = convolve},
+     .kernel = convolve,
+     .flops = convolution_flops},
     {.signature = "DepthwiseConv2dNativeBackpropInput(input_sizes: int32, filter: T, out_backprop: "
                   "T)" FLOWSTONE_DEPTHWISE,
      .shape = requested_shape<0>,
      .gradient = backprop_input_gradient,
-     .kernel = backprop_input},
+     .kernel = backprop_input,
+     .flops = convolution_flops},
     {.signature = "DepthwiseConv2dNativeBackpropFilter(input: T, filter_sizes: int32, "
                   "out_backprop: T)" FLOWSTONE_DEPTHWISE,
      .shape = requested_shape<1>,
      .gradient = backprop_filter_gradient,
-     .kernel = backprop_filter},
+     .kernel = backprop_filter,
+     .flops = convolution_flops},
 };
 const OpRegistration kRegistration(kOps);
 

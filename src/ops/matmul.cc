@@ -35,6 +35,12 @@ void batch_shape(ShapeContext& c) {
   c.set_output(0, kJoinBatches(c.input(0).slice(0, -2), c.input(1).slice(0, -2)) + matrix);
 }
 
+template <const FlagNames& kFlags>
+double product_flops(const ShapeContext& c) {
+  const int64_t depth = c.input(0).dim(c.attr(kFlags[0]).as_bool() ? -2 : -1);
+  return 2 * static_cast<double>(depth) * static_cast<double>(c.output(0).size());
+}
+
 void multiply(KernelContext& k, const Tensor& a, const Tensor& b, const FlagNames& flags) {
   k.backend().matmul(a, k.attr(flags[0]).as_bool(), b, k.attr(flags[1]).as_bool(), k.allocate(),
                      k.epilogue());
@@ -81,24 +87,28 @@ const OpDef kOps[] = {
                   "transpose_b: bool = false; T: {floating, complex, index}",
      .shape = matmul_shape,
      .gradient = matmul_gradient,
-     .kernel = [](KernelContext& k) { multiply(k, k.input(0), k.input(1), kTransposeFlags); }},
+     .kernel = [](KernelContext& k) { multiply(k, k.input(0), k.input(1), kTransposeFlags); },
+     .flops = product_flops<kTransposeFlags>},
     {.signature = "SparseMatMul(a: Ta, b: Tb) -> (product: float32); transpose_a: bool = false; "
                   "transpose_b: bool = false; a_is_sparse: bool = false; "
                   "b_is_sparse: bool = false; Ta: {float32, bfloat16} = float32; "
                   "Tb: {float32, bfloat16} = float32",
      .shape = matmul_shape,
      .gradient = matmul_gradient,
-     .kernel = sparse_kernel},
+     .kernel = sparse_kernel,
+     .flops = product_flops<kTransposeFlags>},
     {.signature = "BatchMatMul(x: T, y: T) -> (output: T); T: {floating, complex, index}; "
                   "adj_x: bool = false; adj_y: bool = false",
      .shape = batch_shape<merge>,
      .gradient = batch_gradient,
-     .kernel = batch_kernel},
+     .kernel = batch_kernel,
+     .flops = product_flops<kAdjointFlags>},
     {.signature = "BatchMatMulV2(x: T, y: T) -> (output: T); T: {floating, complex, index}; "
                   "adj_x: bool = false; adj_y: bool = false",
      .shape = batch_shape<broadcast>,
      .gradient = batch_gradient,
-     .kernel = batch_kernel},
+     .kernel = batch_kernel,
+     .flops = product_flops<kAdjointFlags>},
 };
 const OpRegistration kRegistration(kOps);
 

@@ -5,6 +5,7 @@
 #include "core/signal.h"
 #include "graph/op.h"
 #include "runtime/epilogue.h"
+#include "runtime/trace.h"
 
 namespace flowstone {
 namespace {
@@ -63,10 +64,19 @@ Executor::Executor(const Executable& executable)
 void Executor::run(std::span<Tensor> feeds, std::span<Tensor> results, Caller& caller) {
   for (std::size_t i = 0; i < feeds.size(); ++i) slots_[plan_.feeds[i]] = std::move(feeds[i]);
   caller_ = &caller;
+  trace_ = caller.trace();
+  if (trace_ != nullptr && !trace_->follows(plan_)) trace_ = nullptr;
   execute();
   keep_claims();
   collect(results);
   for (int slot : plan_.feeds) slots_[slot].reset();
+}
+
+inline bool Executor::traced_step(int at, bool is_early) {
+  if (trace_ == nullptr || flags_[plan_.instructions[at].guard] == 0) [[likely]]
+    return step(at, is_early);
+  const Trace::Scope timed(*trace_, plan_.instructions[at], slots_);
+  return step(at, is_early);
 }
 
 void Executor::execute() {
@@ -77,7 +87,7 @@ void Executor::execute() {
       const Instruction& instruction = plan_.instructions[at];
       const bool is_guard_set = flags_[instruction.guard] != 0;
       if (instruction.jump == kNone) {
-        if (!std::exchange(states_[at].ran_early, false) && !step(at, false)) wait_at(at);
+        if (!std::exchange(states_[at].ran_early, false) && !traced_step(at, false)) wait_at(at);
         release(instruction);
         ++at;
       } else if (!is_guard_set) {
@@ -163,6 +173,9 @@ void Executor::keep_claims() {
 
 void Executor::wait_at(int at) {
   const KernelCache& cache = states_[at].cache;
+  std::optional<Trace::Scope> timed;
+  if (trace_ != nullptr)
+    timed.emplace(*trace_, plan_.instructions[at], slots_, Profile::Activity::kWait);
   do {
     caller_->check();
     bool others_wait = false;
@@ -184,7 +197,7 @@ bool Executor::run_early(const std::vector<int>& prerequisites, int waiting) {
   });
   for (auto at = first; is_free && at != prerequisites.end(); ++at) {
     try {
-      if (!states_[*at].ran_early && !step(*at, true)) return false;
+      if (!states_[*at].ran_early && !traced_step(*at, true)) return false;
     } catch (Error& error) {
       blame(plan_.instructions[*at], error);
       throw;

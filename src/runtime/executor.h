@@ -33,6 +33,7 @@ class Executor {
   void execute();
   // For what does not jump. False if a kernel has to wait.
   bool step(int at, bool is_early);
+  bool traced_step(int at, bool is_early);
   void settle(const Instruction& instruction, Handle attempt);
   void keep_claims();
   void wait_at(int at);
@@ -54,6 +55,7 @@ class Executor {
   const Executable& executable_;
   const Plan& plan_;
   Caller* caller_ = nullptr;
+  Trace* trace_ = nullptr;  // null unless this run is profiled
   std::vector<Tensor> slots_;
   std::vector<char> flags_;
   // The latest comes first, and goes after any attempt in `states_`, so elements return in order.

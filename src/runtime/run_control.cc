@@ -18,8 +18,12 @@ int64_t now_ms() {
 
 }  // namespace
 
-RunControl::RunControl(const RunOptions& options, const std::atomic<bool>& is_closed)
-    : options_(options), is_closed_(is_closed), start_ms_(now_ms()), polled_ms_(start_ms_) {}
+RunControl::RunControl(const RunOptions& options, const std::atomic<bool>& is_closed, Trace* trace)
+    : options_(options),
+      is_closed_(is_closed),
+      trace_(trace),
+      start_ms_(now_ms()),
+      polled_ms_(start_ms_) {}
 
 void RunControl::check_deadline() {
   if (options_.timeout_ms > 0 && now_ms() - start_ms_ > options_.timeout_ms) {

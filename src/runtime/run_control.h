@@ -16,14 +16,16 @@ struct RunOptions {
 // Ends a run early: on a timeout, on a signal, or when its session closes.
 class RunControl final : public Caller {
  public:
-  RunControl(const RunOptions& options, const std::atomic<bool>& is_closed);
+  RunControl(const RunOptions& options, const std::atomic<bool>& is_closed, Trace* trace = nullptr);
 
   void check() override;
   void check_deadline() override;
+  Trace* trace() override { return trace_; }
 
  private:
   RunOptions options_;
   const std::atomic<bool>& is_closed_;
+  Trace* trace_;
   std::int64_t start_ms_;
   std::int64_t polled_ms_;
 };

@@ -4,6 +4,7 @@
 #include "core/denormals.h"
 #include "core/thread_pool.h"
 #include "runtime/instance.h"
+#include "runtime/trace.h"
 
 namespace flowstone {
 
@@ -23,8 +24,10 @@ void Session::run(const Request& request, std::span<Tensor> feeds, std::span<Ten
   if (options.timeout_ms <= 0) options.timeout_ms = options_.timeout_ms;
   const ThreadLimit threads(options_.threads);
   const DenormalMode flushed(true);
+  const std::unique_ptr<Trace> trace = Trace::is_wanted() ? std::make_unique<Trace>() : nullptr;
   const std::shared_ptr<Executable> executable = runner_.executable_for(request, feeds);
-  RunControl control(options, is_closed_);
+  if (trace) trace->follow(executable->plan());
+  RunControl control(options, is_closed_, trace.get());
   executable->run(feeds, results, control);
 }
 

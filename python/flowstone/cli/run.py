@@ -20,6 +20,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-m", action="store_true", dest="is_module", help="PROGRAM is a module, as for python -m"
     )
+    parser.add_argument(
+        "--profile", action="store_true", help="at the end, show on stderr where the time went"
+    )
+    parser.add_argument(
+        "--profile-rows", type=int, metavar="N", help="profile, with N rows in each table (15)"
+    )
+    parser.add_argument(
+        "--profile-trace", metavar="FILE.json", help="profile, and write a Chrome trace as well"
+    )
     # As one argument, the program's own options and its "--" pass through untouched.
     parser.add_argument(
         "argv",
@@ -27,7 +36,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PROGRAM",
         help="a script, an .ipynb notebook or a module, and its arguments",
     )
-    parser.usage = "%(prog)s [-h] [-m] PROGRAM [ARGUMENT ...]"
+    parser.usage = "%(prog)s [-h] [-m] [--profile] PROGRAM [ARGUMENT ...]"
+
+
+def _start_profile(rows: int | None, trace_path: str | None) -> None:
+    from flowstone.cli._profile import profile_until_exit
+    from flowstone.cli._terminal import CommandError, check_output, printable
+
+    if rows is not None and rows < 1:
+        raise _CannotStart(f"--profile-rows must be at least 1, not {rows}")
+    if trace_path is not None:
+        try:
+            check_output(trace_path, ".json")
+        except CommandError as error:
+            raise _CannotStart(printable(str(error))) from None
+        trace_path = os.path.abspath(trace_path)  # the program may change its folder
+    profile_until_exit(rows or 15, trace_path)
 
 
 def _search_first_in(folder: str) -> None:
@@ -110,7 +134,11 @@ def main(arguments: argparse.Namespace) -> int:
         install_as_tensorflow()
         sys.argv = arguments.argv
         sys.modules["__main__"] = program
-        for code in (_load_module if arguments.is_module else _load_file)(sys.argv[0], names):
+        pieces = (_load_module if arguments.is_module else _load_file)(sys.argv[0], names)
+        rows, trace_path = arguments.profile_rows, arguments.profile_trace
+        if arguments.profile or rows is not None or trace_path is not None:
+            _start_profile(rows, trace_path)
+        for code in pieces:
             exec(code, names)
     except _CannotStart as error:
         print(f"flowstone run: {error}", file=sys.stderr)
