@@ -4,16 +4,19 @@
 # make lint     run clang-format, clang-tidy, ruff and mypy; `make format` fixes what it can
 # make docs     rewrite docs/ops.md from the registry of ops
 # make wheel    leave a self-contained wheel in dist/
-# make bench    compare with the peers that `make peers` installs, or that TF1 and TF2 name
-# make compat   check that those peers restore, train and serve what flowstone writes
+# make bench    compare with the peers that `make peers` installs, or that TF1, TF2 and OTHERS name;
+#               WORKLOADS and PEERS choose among them
+# make sweep    time matmul and convolution shapes beside PyTorch; SHAPES is a filter
+# make compat   check that TF1 and TF2 restore, train and serve what flowstone writes
 
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
 TF1 ?= $(wildcard build/peers/tf1/bin/python)
 TF2 ?= $(wildcard build/peers/tf2/bin/python)
+OTHERS ?= $(wildcard build/peers/others/bin/python)
 
 BIN := .venv/bin
-CXX_FILES = $(shell find bindings examples include src tests -name '*.cc' -o -name '*.h')
+CXX_FILES = $(shell find bench bindings examples include src tests -name '*.cc' -o -name '*.h')
 BUILD_PACKAGES := cmake g++ libeigen3-dev libfarmhash-dev libfmt-dev libgtest-dev libhwy-dev \
                   libjpeg-dev libpng-dev libprotobuf-dev libre2-dev libsnappy-dev ninja-build \
                   protobuf-compiler python3-dev python3-venv zlib1g-dev
@@ -31,7 +34,7 @@ missing=$$(for package in $(1); do \
   $$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qqy --no-install-recommends $$missing; }
 endef
 
-.PHONY: build packages dataset linters demo test lint format docs wheel bench compat peers clean
+.PHONY: build packages dataset linters demo test lint format docs wheel bench sweep compat peers clean
 .NOTPARALLEL:
 
 build: build/build.ninja
@@ -44,7 +47,7 @@ dataset:
 	$(call install_packages,dataset-fashion-mnist)
 
 linters:
-	$(call install_packages,clang-format clang-tidy)
+	$(call install_packages,clang-format clang-tidy libbenchmark-dev)
 
 # The install only points at python/. The extension is built there by the rules above.
 .venv/installed: pyproject.toml | packages
@@ -73,7 +76,8 @@ lint: linters .venv/installed
 	$(BIN)/ruff check
 	$(BIN)/mypy
 	@clang-format --dry-run --Werror $(CXX_FILES)
-	$(CONFIGURE) -B build/lint -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON --log-level=WARNING
+	$(CONFIGURE) -B build/lint -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON \
+	  -DFLOWSTONE_BENCHMARKS=ON --log-level=WARNING
 	cmake --build build/lint --target flowstone_messages
 	@printf '%s\n' $(filter %.cc,$(CXX_FILES)) | xargs -P $(JOBS) -n 1 clang-tidy -p build/lint --quiet \
 	  --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
@@ -93,8 +97,12 @@ wheel: .venv/installed
 	PATH="$(CURDIR)/$(BIN):$$PATH" auditwheel repair -w dist build/wheel/*.whl
 
 bench: build
-	$(BIN)/python bench/run.py $(if $(TF1),--peer "tf1=$(TF1)") $(if $(TF2),--peer "tf2=$(TF2)") \
-	  $(WORKLOADS)
+	$(BIN)/python bench/run.py $(WORKLOADS) --tf1 "$(TF1)" --tf2 "$(TF2)" --others "$(OTHERS)" \
+	  $(if $(PEERS),--peers $(PEERS))
+
+# Flowstone and PyTorch share a process here, so OTHERS must be the same version of Python.
+sweep: build
+	PYTHONPATH=python $(or $(OTHERS),$(BIN)/python) bench/sweep.py '$(SHAPES)' $(if $(OTHERS),,--alone)
 
 compat: build
 	$(BIN)/python tests/compat/run.py $(TF1) $(TF2)
@@ -103,6 +111,8 @@ compat: build
 peers: packages
 	$(PYTHON) -m venv build/peers/tf2
 	build/peers/tf2/bin/pip install -q tensorflow
+	$(PYTHON) -m venv build/peers/others
+	build/peers/others/bin/pip install -q jax onnx onnxruntime torch
 	micromamba create -qy -p "$(CURDIR)/build/peers/tf1" -c conda-forge python=3.7 tensorflow=1.14 \
 	  'protobuf<3.21' 'numpy<1.20'
 

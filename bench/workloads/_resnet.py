@@ -3,8 +3,14 @@
 import tensorflow.compat.v1 as tf
 from _training import biases, weights
 
+# Multiply-adds for an image. Two of the 18 convolutions in blocks cost half, and have shortcuts.
+FIRST_LAYER = 32 * 32 * 9 * 3 * 16
+OTHER_LAYERS = 17 * (32 * 32 * 9 * 16 * 16) + 2 * (16 * 16 * 16 * 32) + 64 * 10
 
-def convolve_and_normalize(x, size, channels, stride, training):
+
+def convolve_and_normalize(
+    x: tf.Tensor, size: int, channels: int, stride: int, training: bool
+) -> tf.Tensor:
     kernel = weights(size, size, int(x.shape[-1]), channels)
     if stride > 1 and size > 1:
         # At this stride SAME would pad one side only.
@@ -22,7 +28,7 @@ def convolve_and_normalize(x, size, channels, stride, training):
     return x
 
 
-def resnet(x, training):
+def resnet(x: tf.Tensor, training: bool) -> tf.Tensor:
     x = tf.nn.relu(convolve_and_normalize(x, 3, 16, 1, training))
     for channels in [16] * 3 + [32] * 3 + [64] * 3:
         stride = channels // int(x.shape[-1])

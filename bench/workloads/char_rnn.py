@@ -2,7 +2,7 @@
 
 import numpy as np
 import tensorflow.compat.v1 as tf
-from _training import biases, measure, random, weights
+from _training import biases, measure, random, static, training_flops, weights
 
 CHARACTERS, LAYERS, UNITS, BATCH, STEPS = 65, 2, 128, 50, 50
 
@@ -32,8 +32,8 @@ class StackedLSTM:
         return inputs, tuple(states)
 
 
-x = tf.placeholder(tf.int32, [BATCH, STEPS])
-y = tf.placeholder(tf.int32, [BATCH, STEPS])
+x = tf.placeholder(tf.int32, [BATCH, static(STEPS)])
+y = tf.placeholder(tf.int32, [BATCH, static(STEPS)])
 embedded = tf.nn.embedding_lookup(weights(CHARACTERS, UNITS), x)
 outputs, _ = tf.nn.dynamic_rnn(StackedLSTM(), embedded, dtype=tf.float32)
 logits = tf.matmul(tf.reshape(outputs, [-1, UNITS]), weights(UNITS, CHARACTERS))
@@ -47,5 +47,11 @@ train = tf.train.AdamOptimizer(2e-3).apply_gradients(
     [(g, variables[i]) for i, g in enumerate(gradients)]
 )
 
-texts = random.randint(CHARACTERS, size=(20, BATCH, STEPS + 1)).astype(np.int32)
-measure(train, loss, [{x: text[:, :-1], y: text[:, 1:]} for text in texts], target=1.0)
+
+def draw(steps):
+    text = random.randint(CHARACTERS, size=(BATCH, steps + 1)).astype(np.int32)
+    return {x: text[:, :-1].copy(), y: text[:, 1:].copy()}
+
+
+flops = BATCH * STEPS * training_flops(0, LAYERS * 2 * UNITS * 4 * UNITS + UNITS * CHARACTERS)
+measure(train, loss, draw, STEPS, target=1.6, flops=flops)

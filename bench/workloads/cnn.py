@@ -1,7 +1,7 @@
 """Two 5x5 convolutions of 32 and 64 channels, each pooled, then layers of 512 and 10 units."""
 
 import tensorflow.compat.v1 as tf
-from _training import biases, measure_classifier, weights
+from _training import biases, measure_classifier, training_flops, weights
 
 
 def network(x):
@@ -14,4 +14,7 @@ def network(x):
     return tf.matmul(x, weights(512, 10)) + biases(10)
 
 
-measure_classifier(network, [28, 28, 1], target=1.5)
+flops = training_flops(28 * 28 * 25 * 32, 14 * 14 * 25 * 32 * 64 + 7 * 7 * 64 * 512 + 512 * 10)
+measure_classifier(
+    network, [28, 28, 1], tf.train.AdamOptimizer(1e-4), batch=100, target=1.4, sample_flops=flops
+)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import tensorflow.compat.v1 as tf
-from _input import SCALE, report
+from _input import SCALE, measure
 
 tf.disable_v2_behavior()
 
@@ -30,4 +30,4 @@ with tempfile.TemporaryDirectory() as folder:
             picture = patches + random.randint(0, 24, [375, 500, 1])
             Path(path).write_bytes(sess.run(encoded, {pixels: picture}))
     dataset = tf.data.Dataset.from_tensor_slices((paths, np.arange(FILES))).repeat(REPEATS)
-    report(dataset.map(load, tf.data.experimental.AUTOTUNE).batch(32).prefetch(2))
+    measure(dataset.map(load, tf.data.experimental.AUTOTUNE).batch(32).prefetch(2))

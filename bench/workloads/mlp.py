@@ -1,7 +1,7 @@
 """A perceptron of 784, 500 and 10 units."""
 
 import tensorflow.compat.v1 as tf
-from _training import biases, measure_classifier, weights
+from _training import biases, measure_classifier, training_flops, weights
 
 
 def network(x):
@@ -9,4 +9,7 @@ def network(x):
     return tf.matmul(hidden, weights(500, 10)) + biases(10)
 
 
-measure_classifier(network, [784], target=1.2)
+flops = training_flops(784 * 500, 500 * 10)
+measure_classifier(
+    network, [784], tf.train.AdamOptimizer(1e-4), batch=100, target=1.2, sample_flops=flops
+)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import tensorflow.compat.v1 as tf
-from _training import biases, measure, random, weights
+from _training import biases, measure, random, training_flops, weights
 
 POINTS, EDGE_POINTS = 2000, 100
 SIZES = [2] + [20] * 8 + [1]
@@ -27,13 +27,19 @@ residual = u_t + u * u_x - 0.01 / np.pi * u_xx
 loss = tf.reduce_mean(tf.square(residual))
 loss += tf.reduce_mean(tf.square(network(x_edge, t_edge) - u_edge))
 
-edge = random.uniform(-1, 1, (EDGE_POINTS, 1))
-feed = {
-    x: random.uniform(-1, 1, (POINTS, 1)),
-    t: random.uniform(0, 1, (POINTS, 1)),
-    x_edge: edge,
-    t_edge: np.zeros_like(edge),
-    u_edge: -np.sin(np.pi * edge),
-}
-feeds = [{key: value.astype(np.float32) for key, value in feed.items()}]
-measure(tf.train.AdamOptimizer(1e-3).minimize(loss), loss, feeds, target=1.0)
+
+def draw(points):
+    edge = random.uniform(-1, 1, (EDGE_POINTS, 1))
+    feed = {
+        x: random.uniform(-1, 1, (points, 1)),
+        t: random.uniform(0, 1, (points, 1)),
+        x_edge: edge,
+        t_edge: np.zeros_like(edge),
+        u_edge: -np.sin(np.pi * edge),
+    }
+    return {key: value.astype(np.float32) for key, value in feed.items()}
+
+
+# At best u, u_t, u_x and u_xx take one pass through the layers each.
+flops = (4 * POINTS + EDGE_POINTS) * training_flops(2 * 20, 7 * 20 * 20 + 20)
+measure(tf.train.AdamOptimizer(1e-3).minimize(loss), loss, draw, POINTS, target=2, flops=flops)

@@ -4,7 +4,7 @@ import tempfile
 
 import numpy as np
 import tensorflow.compat.v1 as tf
-from _input import SCALE, report
+from _input import SCALE, measure
 
 tf.disable_v2_behavior()
 
@@ -40,4 +40,4 @@ with tempfile.TemporaryDirectory() as folder:
     dataset = tf.data.TFRecordDataset(path).map(parse, tf.data.experimental.AUTOTUNE)
     # TensorFlow 2 draws other numbers when it reshuffles.
     dataset = dataset.shuffle(2000, seed=1, reshuffle_each_iteration=False)
-    report(dataset.batch(128).prefetch(2))
+    measure(dataset.batch(128).prefetch(2))
