@@ -4,6 +4,8 @@
 
 #include <nanobind/stl/string.h>
 
+#include <algorithm>
+
 #include "common.h"
 #include "runtime/queue.h"
 
@@ -46,6 +48,18 @@ std::string python_shape(const Shape& shape) {
   for (std::size_t at = dims.find(','); at != std::string::npos; at = dims.find(',', at + 1))
     dims.insert(at + 1, " ");
   return "(" + dims + (shape.rank() == 1 ? ",)" : ")");
+}
+
+bool is_plain_sequence(PyObject* object) {
+  return PyList_CheckExact(object) || PyTuple_CheckExact(object) ||
+         (PyTuple_Check(object) && nb::hasattr(object, "_fields"));
+}
+
+bool has_repeats(std::span<const Output> feeds) {
+  SmallVector<int64_t, 32> keys;
+  for (const Output feed : feeds) keys.push_back(feed.key());
+  std::sort(keys.begin(), keys.end());
+  return std::adjacent_find(keys.begin(), keys.end()) != keys.end();
 }
 
 // The arguments and results of one run. The vectors keep their memory from call to call.
@@ -173,7 +187,7 @@ class SessionHandle {
     if (depth > kDeepestNesting)
       throw nb::value_error("the fetches nest too deeply, or contain themselves");
     PyObject* raw = fetches.ptr();
-    if (PyList_CheckExact(raw) || PyTuple_CheckExact(raw)) {
+    if (is_plain_sequence(raw)) {
       for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(raw); ++i) {
         if (!flatten(nb::borrow(PySequence_Fast_GET_ITEM(raw, i)), request, depth + 1))
           return false;
@@ -182,6 +196,8 @@ class SessionHandle {
     }
     if (PyDict_CheckExact(raw))
       return flatten(nb::borrow<nb::dict>(raw).values(), request, depth + 1);
+    if (PyODict_CheckExact(raw))
+      return flatten(nb::list(fetches.attr("values")()), request, depth + 1);
     request.fetches.push_back(look_up(fetches, false));
     return static_cast<bool>(request.fetches.back());
   }
@@ -189,15 +205,21 @@ class SessionHandle {
   // Takes results from the front of `results`.
   static nb::object nest(nb::handle fetches, std::span<Tensor>& results) {
     PyObject* raw = fetches.ptr();
-    if (PyList_CheckExact(raw) || PyTuple_CheckExact(raw)) {
+    if (is_plain_sequence(raw)) {
       nb::list items;
       for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(raw); ++i)
         items.append(nest(PySequence_Fast_GET_ITEM(raw, i), results));
-      return PyTuple_CheckExact(raw) ? nb::object(nb::tuple(items)) : nb::object(items);
+      if (PyList_CheckExact(raw)) return items;
+      return PyTuple_CheckExact(raw) ? nb::tuple(items) : fetches.type()(*items);
     }
     if (PyDict_CheckExact(raw)) {
       nb::dict items;
       for (const auto [key, value] : nb::borrow<nb::dict>(raw)) items[key] = nest(value, results);
+      return items;
+    }
+    if (PyODict_CheckExact(raw)) {
+      nb::object items = fetches.type()();
+      for (const nb::handle key : fetches) items[key] = nest(fetches[key], results);
       return items;
     }
     if (results.empty()) throw std::runtime_error("the fetches changed during the run");
@@ -229,23 +251,39 @@ class SessionHandle {
     if (!flatten(fetches, call.request, 0)) return false;
     if (feed_dict.is_none()) return true;
     if (!PyDict_Check(feed_dict.ptr())) return false;
+    bool may_repeat = false;
     PyObject* key = nullptr;
     PyObject* value = nullptr;
     for (Py_ssize_t position = 0; PyDict_Next(feed_dict.ptr(), &position, &key, &value) != 0;) {
-      const nb::object held = nb::borrow(value);
-      const Output fed = look_up(nb::borrow(key), true);
-      if (!fed) return false;
-      call.request.feeds.push_back(fed);
-      const Tensor& tensor =
-          call.feeds.emplace_back(convert_feed(fed, held, call.holders.emplace_back()));
-      if (fed.shape().covers(tensor.shape())) continue;
-      throw nb::value_error(
-          text("Cannot feed value of shape {} for Tensor '{}', which has shape '{}'\n  in {}",
-               python_shape(tensor.shape()), fed.name(), python_shape(fed.shape()),
-               fed.node->describe())
-              .c_str());
+      may_repeat |= PyTuple_Check(key);
+      if (!add_feed(nb::borrow(key), nb::borrow(value), call, 0)) return false;
     }
-    return true;
+    // Python says what is wrong.
+    return !may_repeat || !has_repeats(call.request.feeds);
+  }
+
+  bool add_feed(nb::handle key, nb::handle value, Call& call, int depth) {
+    if (PyTuple_Check(key.ptr())) {
+      if (depth > kDeepestNesting || !is_plain_sequence(value.ptr())) return false;
+      const nb::tuple parts(value);
+      if (PyTuple_GET_SIZE(key.ptr()) != std::ssize(parts)) return false;
+      for (Py_ssize_t i = 0; i < std::ssize(parts); ++i) {
+        if (!add_feed(PyTuple_GET_ITEM(key.ptr(), i), parts[i], call, depth + 1)) return false;
+      }
+      return true;
+    }
+    if (depth > 0 && key.is_none()) return false;
+    const Output fed = look_up(key, true);
+    if (!fed) return false;
+    call.request.feeds.push_back(fed);
+    const Tensor& tensor =
+        call.feeds.emplace_back(convert_feed(fed, value, call.holders.emplace_back()));
+    if (fed.shape().covers(tensor.shape())) return true;
+    throw nb::value_error(
+        text("Cannot feed value of shape {} for Tensor '{}', which has shape '{}'\n  in {}",
+             python_shape(tensor.shape()), fed.name(), python_shape(fed.shape()),
+             fed.node->describe())
+            .c_str());
   }
 
   GraphHandle graph_;

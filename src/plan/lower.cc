@@ -36,14 +36,16 @@ using Versions = std::unordered_map<int, std::vector<int>>;
 class Lowering {
  public:
   Lowering(const Subgraph& subgraph, const ReshapedVariables& reshaped, LoopShapes& loop_shapes,
-           bool optimize)
+           Folds& folds, bool optimize)
       : subgraph_(subgraph),
         loop_shapes_(loop_shapes),
         optimize_(optimize),
         guards_(plan_),
-        simplifier_(plan_, optimize),
+        simplifier_(plan_, folds, optimize),
         containers_(plan_, simplifier_),
         lowered_(subgraph.units.size()) {
+    plan_.slots.reserve(subgraph.units.size());
+    plan_.instructions.reserve(subgraph.units.size());
     for (const Node* node : subgraph.variables) {
       plan_.variables.push_back(
           {node, reshaped.contains(node) ? Shape::unknown() : node->attr("shape").as_shape()});
@@ -353,11 +355,11 @@ class Lowering {
 }  // namespace
 
 Plan lower(const Subgraph& subgraph, const Request& request, std::span<const Shape> feed_shapes,
-           const ReshapedVariables& reshaped, bool optimize) {
+           const ReshapedVariables& reshaped, Folds& folds, bool optimize) {
   // Loop variables are first taken to keep their shapes. Each retry forgets a size, so this ends.
   LoopShapes loop_shapes;
   while (true) {
-    Lowering lowering(subgraph, reshaped, loop_shapes, optimize);
+    Lowering lowering(subgraph, reshaped, loop_shapes, folds, optimize);
     if (lowering.run(request, feed_shapes)) return lowering.take_plan();
   }
 }

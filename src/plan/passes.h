@@ -2,13 +2,14 @@
 
 #include <span>
 
+#include "plan/folds.h"
 #include "plan/subgraph.h"
 
 namespace flowstone {
 
 // The passes that follow those of subgraph.h, in the order in which they run.
 Plan lower(const Subgraph& subgraph, const Request& request, std::span<const Shape> feed_shapes,
-           const ReshapedVariables& reshaped, bool optimize);
+           const ReshapedVariables& reshaped, Folds& folds, bool optimize);
 void remove_unused(Plan& plan);
 void attach_epilogues(Plan& plan);
 void fuse_maps(Plan& plan);

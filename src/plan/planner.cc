@@ -7,8 +7,8 @@
 
 namespace flowstone {
 
-Plan Planner::plan(const Request& request, std::span<const Shape> feed_shapes) {
-  const auto lock = graph_.lock_for_planning();
+void Planner::update(const Request& request, Draft& draft) {
+  if (draft.graph_revision == graph_.revision()) return;
   Subgraph subgraph = prune(request);
   for (const Unit& unit : subgraph.units) {
     const Node& node = *unit.node;
@@ -29,8 +29,20 @@ Plan Planner::plan(const Request& request, std::span<const Shape> feed_shapes) {
   }
   schedule(subgraph);
   assign_versions(subgraph);
+  draft = {.graph_revision = graph_.revision(), .subgraph = std::move(subgraph)};
+}
 
-  Plan plan = lower(subgraph, request, feed_shapes, reshaped_, options_.optimize);
+std::optional<Stages> Planner::split(const Request& request, Draft& draft) {
+  const auto lock = graph_.lock_for_planning();
+  update(request, draft);
+  return split_into_stages(draft.subgraph, request);
+}
+
+Plan Planner::plan(const Request& request, Draft& draft, std::span<const Shape> feed_shapes) {
+  const auto lock = graph_.lock_for_planning();
+  update(request, draft);
+  const Subgraph& subgraph = draft.subgraph;
+  Plan plan = lower(subgraph, request, feed_shapes, reshaped_, draft.folds, options_.optimize);
   remove_unused(plan);
   if (options_.optimize) {
     attach_epilogues(plan);

@@ -3,8 +3,9 @@
 #include <span>
 
 #include "graph/graph.h"
+#include "plan/folds.h"
 #include "plan/place.h"
-#include "plan/plan.h"
+#include "plan/stages.h"
 
 namespace flowstone {
 
@@ -15,18 +16,28 @@ struct PlanOptions {
   bool optimize = true;
 };
 
+// The work on a request that holds for all shapes.
+struct Draft {
+  int graph_revision = kNone;  // kNone before any
+  Subgraph subgraph;
+  Folds folds;
+};
+
 // Makes the plans of one session. Not thread-safe.
 class Planner {
  public:
   Planner(Graph& graph, PlanOptions options) : graph_(graph), options_(std::move(options)) {}
 
-  // The plan holds for all feeds that fit `feed_shapes`.
-  Plan plan(const Request& request, std::span<const Shape> feed_shapes);
+  // Both bring the request's draft up to date. The plan holds for all feeds that fit the shapes.
+  std::optional<Stages> split(const Request& request, Draft& draft);
+  Plan plan(const Request& request, Draft& draft, std::span<const Shape> feed_shapes);
 
   // Plans made under another revision may be wrong.
   int revision() const { return graph_.revision() + static_cast<int>(reshaped_.size()); }
 
  private:
+  void update(const Request& request, Draft& draft);
+
   Graph& graph_;
   PlanOptions options_;
   ReshapedVariables reshaped_;

@@ -1,7 +1,7 @@
 #include "plan/simplify.h"
 
 #include <algorithm>
-#include <deque>
+#include <forward_list>
 
 #include "graph/inference.h"
 #include "graph/op.h"
@@ -9,8 +9,6 @@
 namespace flowstone {
 namespace {
 
-// A folded value lives as long as its plan, so it may not be much larger than what it replaces.
-constexpr int64_t kAlwaysFolded = 1 << 14;
 constexpr std::size_t kBytesHashed = 256;
 
 std::size_t mix(std::size_t hash, std::size_t more) { return (hash ^ more) * 0x9E3779B97F4A7C15U; }
@@ -39,7 +37,7 @@ int Simplifier::add_slot(TensorInfo info, int variable) {
 }
 
 int Simplifier::add_constant(const Tensor& value) {
-  const bool is_shared = optimize_ && value.size() <= kAlwaysFolded;
+  const bool is_shared = optimize_ && value.size() <= Folds::kAlwaysFolded;
   const std::size_t hash = is_shared ? hash_of(value) : 0;
   if (is_shared) {
     for (auto [at, end] = constants_.equal_range(hash); at != end; ++at) {
@@ -59,18 +57,16 @@ Ids Simplifier::add(Instruction instruction) {
     return twin->outputs;
   }
 
-  std::deque<TensorInfo> variables;
+  std::forward_list<TensorInfo> variables;
   InputInfos inputs;
-  int64_t input_size = 0;
   for (std::size_t i = 0; i < instruction.inputs.size(); ++i) {
     if (instruction.inputs[i] == kNone) {
       const Plan::Variable& variable = plan_.variables[instruction.variables[i]];
-      variables.push_back(
+      variables.push_front(
           {.dtype = variable.node->attr("dtype").as_dtype(), .shape = variable.shape});
-      inputs.push_back(&variables.back());
+      inputs.push_back(&variables.front());
     } else {
       inputs.push_back(&plan_.slots[instruction.inputs[i]].info);
-      if (inputs.back()->value) input_size += inputs.back()->value.size();
     }
   }
 
@@ -84,8 +80,7 @@ Ids Simplifier::add(Instruction instruction) {
     }
     is_map = runs_as_map(context);
     pass_held_info(inputs, outputs);
-    if (optimize_)
-      fold_outputs(node, inputs, outputs, {std::max(kAlwaysFolded, input_size), false});
+    if (optimize_) folds_.fold(node, inputs, outputs);
   } catch (const Error&) {
     // The error is for the run to raise, and only if the node's branch is taken.
     outputs = blank_outputs(node);

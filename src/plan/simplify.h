@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "plan/folds.h"
 #include "plan/plan.h"
 
 namespace flowstone {
@@ -10,7 +11,8 @@ namespace flowstone {
 // change nothing, and merges duplicates.
 class Simplifier {
  public:
-  Simplifier(Plan& plan, bool optimize) : plan_(plan), optimize_(optimize) {}
+  Simplifier(Plan& plan, Folds& folds, bool optimize)
+      : plan_(plan), folds_(folds), optimize_(optimize) {}
 
   int add_slot(TensorInfo info, int variable = kNone);
   int add_constant(const Tensor& value);
@@ -26,6 +28,7 @@ class Simplifier {
   const Instruction* find_duplicate(const Instruction& instruction, std::size_t hash) const;
 
   Plan& plan_;
+  Folds& folds_;
   bool optimize_;
   std::unordered_multimap<std::size_t, int> constants_;
   std::unordered_multimap<std::size_t, int> pure_instructions_;

@@ -16,7 +16,7 @@ std::vector<Tensor> Instance::call(std::vector<Tensor> arguments, Caller& caller
   std::vector<Tensor> results(request_.fetches.size());
   const DenormalMode flushed(true);
   try {
-    runner_.executable_for(request_, arguments)->run(arguments, results, caller);
+    runner_.run(request_, arguments, results, caller);
   } catch (const Error& error) {
     // The message keeps the inner node, but its id means nothing in the caller's graph.
     throw Error(error.code(), error.what());

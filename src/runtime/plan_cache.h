@@ -6,39 +6,64 @@
 #include <vector>
 
 #include "core/function_ref.h"
+#include "plan/planner.h"
 #include "runtime/executable.h"
 
 namespace flowstone {
 
-// A request's first plan is made for the exact shapes of its feeds, which lets all shape
-// arithmetic fold away. Other shapes share one generic plan, unless they keep coming back.
-// Not thread-safe.
+// Decides which shapes get plans of their own, and which plans are kept. A request's first shapes
+// always do. Others share one generic plan, which knows only the sizes that have not varied, until
+// a plan of their own would have saved what it costs to make. For a large step that is so from the
+// start. Not thread-safe.
 class PlanCache {
  public:
   using Make = FunctionRef<std::shared_ptr<Executable>(std::span<const Shape>)>;
 
-  explicit PlanCache(bool specialize) : specialize_(specialize) {}
-
-  std::shared_ptr<Executable> get(const Request& request, std::span<const Tensor> feeds, Make make);
-  void clear() { entries_.clear(); }
-
- private:
-  struct Specialized {
+  // What is known of one combination of fed shapes.
+  struct Variant {
     std::vector<Shape> shapes;
     std::shared_ptr<Executable> executable;
-  };
-
-  struct Entry {
-    std::vector<Specialized> specialized;
-    std::shared_ptr<Executable> generic;
-    std::vector<Shape> latest_shapes;  // of the last run that had no plan of its own
-    int repeats = 0;
+    double saving = 0;  // that a plan of its own would have brought so far, in nanoseconds
+    std::size_t bytes = 0;
     int64_t last_used = 0;
   };
 
+  // Estimates in nanoseconds. They are not measured, so that a program always gets the same plans.
+  struct Costs {
+    double planning = 0;
+    double saving_per_run = 0;
+    double saving_per_fed_element = 0;
+  };
+
+  // All that is kept for one request.
+  struct Entry {
+    Draft draft;
+    std::shared_ptr<const Stages> stages;
+    std::vector<Shape> generic_shapes;  // at first, those that the feeds declare
+    std::shared_ptr<Executable> generic;
+    Variant first;
+    // The latest shapes that got a plan when first seen. They may never come again.
+    Variant passing;
+    std::unordered_map<std::size_t, Variant> others;  // by a hash of the shapes
+    Costs costs;
+    int64_t last_used = 0;
+  };
+
+  explicit PlanCache(bool specialize) : specialize_(specialize) {}
+
+  // Empty if the request is new. It is valid until the next call.
+  Entry& entry_for(const Request& request);
+  std::shared_ptr<Executable> choose(Entry& entry, std::span<const Tensor> feeds, Make make);
+  void clear() { entries_.clear(); }
+
+ private:
   struct Hash {
     std::size_t operator()(const Request& request) const;
   };
+
+  std::shared_ptr<Executable> choose_among_others(Entry& entry, std::span<const Tensor> feeds,
+                                                  Make make);
+  void evict_variants();
 
   bool specialize_;
   std::unordered_map<Request, Entry, Hash> entries_;

@@ -1,7 +1,6 @@
 #include "runtime/preparation.h"
 
 #include <algorithm>
-#include <deque>
 
 #include "graph/inference.h"
 #include "graph/op.h"
@@ -32,7 +31,9 @@ void Preparation::make(const Plan& plan, const Instruction& instruction,
   is_made_ = false;
   shapes_.clear();
   values_.clear();
-  std::deque<TensorInfo> infos;
+  shapes_.reserve(inputs.size());
+  std::vector<TensorInfo> infos;
+  infos.reserve(inputs.size() + instruction.calls.size() + 1);
   for (int i = 0; i < std::ssize(inputs); ++i) {
     infos.push_back(describe_input(plan, instruction, i, *inputs[i]));
     shapes_.push_back(*inputs[i] ? inputs[i]->shape() : Shape::unknown());
@@ -40,7 +41,8 @@ void Preparation::make(const Plan& plan, const Instruction& instruction,
   const auto apply_rule = [&](const Node& node, const Ids& positions) {
     InputInfos args;
     for (int position : positions) args.push_back(&infos[position]);
-    outputs_ = blank_outputs(node);
+    outputs_.clear();
+    for (const TensorInfo& output : node.outputs) outputs_.push_back({.dtype = output.dtype});
     ShapeContext context(node, args, outputs_);
     try {
       apply_shape_rule(context);

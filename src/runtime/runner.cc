@@ -1,5 +1,9 @@
 #include "runtime/runner.h"
 
+#include <algorithm>
+
+#include "runtime/trace.h"
+
 namespace flowstone {
 namespace {
 
@@ -16,23 +20,85 @@ void check_feeds(const Request& request, std::span<const Tensor> feeds) {
 
 }  // namespace
 
-std::shared_ptr<Executable> Runner::executable_for(const Request& request,
-                                                   std::span<const Tensor> feeds) {
+void Runner::run(const Request& request, std::span<Tensor> feeds, std::span<Tensor> results,
+                 Caller& caller, Trace* trace) {
+  const auto execute = [&](Executable& executable, std::span<Tensor> in, std::span<Tensor> out) {
+    if (trace != nullptr) trace->follow(executable.plan());
+    executable.run(in, out, caller);
+  };
+  const Choice choice = choose(request, feeds);
+  if (choice.executable) return execute(*choice.executable, feeds, results);
+
+  const Stages& stages = *choice.stages;
+  std::vector<Tensor> all(feeds.begin(), feeds.end());
+  all.resize(stages.second.feeds.size());
+  execute(*choose_stage(stages.first, feeds, {}), feeds, std::span(all).subspan(feeds.size()));
+  execute(*choose_stage(stages.second, all, stages.shapes), all, results);
+}
+
+std::string Runner::explain(const Request& request, std::span<const Tensor> feeds) {
+  const Choice choice = choose(request, feeds);
+  if (choice.executable) return choice.executable->plan().to_string();
+
+  // The next elements' shapes cannot be had without taking them.
+  const Stages& stages = *choice.stages;
+  const std::string first = choose_stage(stages.first, feeds, {})->plan().to_string();
+  const std::lock_guard lock(mutex_);
+  PlanCache::Entry& entry = entry_for(stages.second, stages.shapes);
+  std::shared_ptr<Executable> second = entry.first.executable;
+  if (!second) second = make(stages.second, entry.draft, entry.generic_shapes);
+  return first + "\n" + second->plan().to_string();
+}
+
+Runner::Choice Runner::choose(const Request& request, std::span<const Tensor> feeds) {
   check_feeds(request, feeds);
   const std::lock_guard lock(mutex_);
+  PlanCache::Entry& entry = entry_for(request, {});
+  if (!entry.stages && !entry.first.executable && !entry.generic) {
+    if (std::optional<Stages> stages = planner_.split(request, entry.draft)) {
+      entry.stages = std::make_shared<Stages>(std::move(*stages));
+      entry.draft = {};
+    }
+  }
+  if (entry.stages) return {.stages = entry.stages};
+  return {plans_.choose(entry, feeds, [&](std::span<const Shape> shapes) {
+    return make(request, entry.draft, shapes);
+  })};
+}
+
+std::shared_ptr<Executable> Runner::choose_stage(const Request& stage,
+                                                 std::span<const Tensor> feeds,
+                                                 std::span<const Shape> element_shapes) {
+  const std::lock_guard lock(mutex_);
+  PlanCache::Entry& entry = entry_for(stage, element_shapes);
+  return plans_.choose(entry, feeds, [&](std::span<const Shape> shapes) {
+    return make(stage, entry.draft, shapes);
+  });
+}
+
+PlanCache::Entry& Runner::entry_for(const Request& request, std::span<const Shape> element_shapes) {
   if (const int revision = planner_.revision(); revision != revision_) {
     revision_ = revision;
     plans_.clear();
   }
-  return plans_.get(request, feeds, [&](std::span<const Shape> feed_shapes) {
-    Plan plan = planner_.plan(request, feed_shapes);
-    std::vector<std::shared_ptr<Variable>> variables;
-    variables.reserve(plan.variables.size());
-    for (const Plan::Variable& variable : plan.variables)
-      variables.push_back(storage_.variable_of(*variable.node));
-    return std::make_shared<Executable>(std::move(plan), std::move(variables), cpu_backend(),
-                                        storage_);
-  });
+  PlanCache::Entry& entry = plans_.entry_for(request);
+  if (entry.generic_shapes.empty()) {
+    for (const Output feed : request.feeds) entry.generic_shapes.push_back(feed.shape());
+    // The graph's shapes of the elements may rest on a wrong set_shape.
+    std::copy_backward(element_shapes.begin(), element_shapes.end(), entry.generic_shapes.end());
+  }
+  return entry;
+}
+
+std::shared_ptr<Executable> Runner::make(const Request& request, Draft& draft,
+                                         std::span<const Shape> feed_shapes) {
+  Plan plan = planner_.plan(request, draft, feed_shapes);
+  std::vector<std::shared_ptr<Variable>> variables;
+  variables.reserve(plan.variables.size());
+  for (const Plan::Variable& variable : plan.variables)
+    variables.push_back(storage_.variable_of(*variable.node));
+  return std::make_shared<Executable>(std::move(plan), std::move(variables), cpu_backend(),
+                                      storage_);
 }
 
 void Runner::forget_plans() {

@@ -21,11 +21,27 @@ class Runner {
   Runner(Graph& graph, const PlanOptions& options, Storage& storage)
       : storage_(storage), planner_(graph, options), plans_(options.optimize) {}
 
-  // Checks the feeds. Thread-safe.
-  std::shared_ptr<Executable> executable_for(const Request& request, std::span<const Tensor> feeds);
+  // Both check the feeds. Thread-safe.
+  void run(const Request& request, std::span<Tensor> feeds, std::span<Tensor> results,
+           Caller& caller, Trace* trace = nullptr);
+  std::string explain(const Request& request, std::span<const Tensor> feeds);
   void forget_plans();
 
  private:
+  // One of the two.
+  struct Choice {
+    std::shared_ptr<Executable> executable;
+    std::shared_ptr<const Stages> stages;
+  };
+
+  Choice choose(const Request& request, std::span<const Tensor> feeds);
+  std::shared_ptr<Executable> choose_stage(const Request& stage, std::span<const Tensor> feeds,
+                                           std::span<const Shape> element_shapes);
+  // These need the mutex.
+  PlanCache::Entry& entry_for(const Request& request, std::span<const Shape> element_shapes);
+  std::shared_ptr<Executable> make(const Request& request, Draft& draft,
+                                   std::span<const Shape> feed_shapes);
+
   Storage& storage_;
   std::mutex mutex_;
   Planner planner_;

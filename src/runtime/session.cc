@@ -25,14 +25,12 @@ void Session::run(const Request& request, std::span<Tensor> feeds, std::span<Ten
   const ThreadLimit threads(options_.threads);
   const DenormalMode flushed(true);
   const std::unique_ptr<Trace> trace = Trace::is_wanted() ? std::make_unique<Trace>() : nullptr;
-  const std::shared_ptr<Executable> executable = runner_.executable_for(request, feeds);
-  if (trace) trace->follow(executable->plan());
   RunControl control(options, is_closed_, trace.get());
-  executable->run(feeds, results, control);
+  runner_.run(request, feeds, results, control, trace.get());
 }
 
 std::string Session::explain(const Request& request, std::span<const Tensor> feeds) {
-  return runner_.executable_for(request, feeds)->plan().to_string();
+  return runner_.explain(request, feeds);
 }
 
 std::shared_ptr<Variable> Session::variable_of(const Node& node) {

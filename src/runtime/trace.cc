@@ -102,7 +102,7 @@ Trace::~Trace() {
 }
 
 void Trace::follow(const Plan& plan) {
-  add(Activity::kPlanning, 0);
+  add(Activity::kPlanning, covered_);
   if (profiles_[0] != nullptr || profiles_[1] != nullptr) plan_ = &plan;
 }
 

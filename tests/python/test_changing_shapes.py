@@ -1,0 +1,176 @@
+"""Steps whose shapes change: which plans they get, and that no plan changes a bit or an error."""
+
+import collections
+import sys
+
+import numpy as np
+import pytest
+
+import flowstone as tf
+
+SIZES = [5, 1, 0, 7, 1, 300, 0, 5, 2, 300, 301, 7, 5]
+
+
+def plain_session():
+    config = tf.ConfigProto()
+    config.graph_options.optimizer_options.opt_level = tf.OptimizerOptions.L0
+    return tf.Session(config=config)
+
+
+def outcome(session, fetches, feeds=None):
+    try:
+        return [(value.shape, value.tobytes()) for value in session.run(fetches, feeds)]
+    except tf.errors.OpError as error:
+        return type(error), error.message
+
+
+def data(*shape):
+    return np.random.RandomState(sum(shape)).randn(*shape).astype(np.float32)
+
+
+def dense(x, units):
+    return tf.matmul(x, tf.constant(data(int(x.shape[-1]), units))) + tf.constant(data(units))
+
+
+def derivatives(x, t):
+    u = dense(tf.tanh(dense(tf.tanh(dense(tf.concat([x, t], 1), 6)), 6)), 1)
+    (u_x,) = tf.gradients(u, x)
+    residual = tf.gradients(u, t)[0] + u * u_x - tf.gradients(u_x, x)[0]
+    return tf.reduce_mean(tf.square(residual))
+
+
+def broadcasts(x, t):
+    h = tf.tanh(dense(x, 4) * t)
+    centered = h - tf.reduce_mean(h, -1, keepdims=True)
+    return tf.reduce_sum(centered * h * tf.rsqrt(1 + tf.square(x)) + tf.ones_like(t))
+
+
+def recurrence(x, t):
+    steps = tf.reshape(tf.concat([x, t, x * t], 1), [-1, 3, 1])
+    _, state = tf.while_loop(
+        lambda i, _: i < 3,
+        lambda i, h: (i + 1, tf.tanh(dense(h, 2) * steps[:, i]) * tf.sigmoid(h)),
+        [0, tf.tile(t, [1, 2])],
+    )
+    return tf.reduce_sum(state)
+
+
+@pytest.mark.parametrize("model", [derivatives, broadcasts, recurrence])
+def test_all_plans_give_the_same_bits_and_errors(model):
+    x, t = tf.placeholder(tf.float32, [None, 1]), tf.placeholder(tf.float32, [None, 1])
+    loss = model(x, t)
+    fetches = [loss, *tf.gradients(loss, [x, t])]
+    changing, plain = tf.Session(), plain_session()
+    unequal = [(4, 1), (1, 4), (4, 3), (0, 1), (1, 0), (6, 6)]
+    for rows_x, rows_t in [(size, size) for size in SIZES] + unequal:
+        feeds = {x: data(rows_x, 1), t: data(rows_t, 1) / 2}
+        expected = outcome(plain, fetches, feeds)
+        assert outcome(changing, fetches, feeds) == expected
+        assert outcome(tf.Session(), fetches, feeds) == expected
+
+
+def chain(x):
+    for _ in range(10):
+        x = tf.cumsum(x)
+    return x
+
+
+def feeds_line(session, y, x, value):
+    return session.explain(y, {x: value}).splitlines()[0]
+
+
+def test_small_shapes_share_a_plan_until_they_recur():
+    x = tf.placeholder(tf.float32)
+    y, session = chain(x), tf.Session()
+    assert feeds_line(session, y, x, data(2, 3)) == "feed %0: float32[2,3]"
+    assert feeds_line(session, y, x, data(4, 3)) == "feed %0: float32[?,3]"
+    assert feeds_line(session, y, x, data(4, 5)) == "feed %0: float32[?,?]"
+    for _ in range(60):
+        for rows in range(1, 41):
+            session.run(y, {x: np.zeros((rows, 2), np.float32)})
+    for rows in range(1, 41):
+        assert feeds_line(session, y, x, data(rows, 2)) == f"feed %0: float32[{rows},2]"
+
+
+def test_a_large_step_gets_a_plan_for_each_shape_at_once():
+    x = tf.placeholder(tf.float32, [None])
+    y, session = chain(x), tf.Session()
+    for size in [3, 100000, 100001, 100000]:
+        assert feeds_line(session, y, x, data(size)) == f"feed %0: float32[{size}]"
+
+
+def test_large_folded_constants_follow_the_shapes_they_depend_on():
+    x = tf.placeholder(tf.float32, [None])
+    table = data(200000)
+    y = chain(x * tf.negative(tf.constant(table))[: tf.size(x)])
+    session = tf.Session()
+    for size in [100000, 100001, 100000]:
+        feeds = {x: data(size)}
+        assert outcome(session, [y], feeds) == outcome(plain_session(), [y], feeds)
+
+
+def batches():
+    return tf.data.Dataset.from_tensor_slices(data(7, 1)).batch(3)
+
+
+def test_a_step_is_planned_for_the_shapes_of_a_datasets_elements():
+    x = batches().make_one_shot_iterator().get_next()
+    scale = tf.placeholder(tf.float32, [])
+    fetches = [x, *tf.gradients(broadcasts(x, x * scale), x)]
+    session, reference = tf.Session(), tf.Session()
+    for rows in np.split(data(7, 1), [3, 6]):
+        expected = outcome(reference, fetches, {x: rows, scale: 2})
+        assert outcome(session, fetches, {scale: 2}) == expected
+    with pytest.raises(tf.errors.OutOfRangeError):
+        session.run(fetches, {scale: 2})
+    first, second = session.explain(fetches, {scale: 2}).split("\n\n")
+    assert "IteratorGetNext" in first
+    assert second.startswith("feed %0: float32[], %1: float32[3,1]") and "Shape" not in second
+
+
+def test_a_step_takes_one_element_even_if_it_also_waits_for_it():
+    x = batches().make_one_shot_iterator().get_next()
+    with tf.control_dependencies([x.op]):
+        waiting = chain(x)
+    session = tf.Session()
+    first, second, last = np.split(data(7, 1), [3, 6])
+    np.testing.assert_array_equal(session.run([x, waiting])[0], first)
+    np.testing.assert_array_equal(session.run([x, x.op, chain(x)])[0], second)
+    np.testing.assert_array_equal(session.run([x, chain(x)])[0], last)
+
+
+def test_a_wrong_set_shape_on_an_element_changes_no_result():
+    x = batches().make_one_shot_iterator().get_next()
+    y = chain(x)
+    x.set_shape([3, 1])
+    for session in [tf.Session(), plain_session()]:
+        assert [len(session.run(y)) for _ in range(3)] == [3, 3, 1]
+
+
+State = collections.namedtuple("State", "c h")
+
+
+def test_a_repeated_run_calls_no_python():
+    a, b = tf.placeholder(tf.float32, name="a"), tf.placeholder(tf.int32, name="b")
+    v = tf.Variable(1.0)
+    y = a * v
+    ordered = collections.OrderedDict(p=y, q=b)
+    ordered.move_to_end("p")
+    session = tf.Session()
+    session.run(v.initializer)
+    cases = [
+        (y, {a: 2.0}, 2),
+        ([y, (v, y.op)], {"a:0": 2}, [2, (1, None)]),
+        ({"y": y.name, "rest": {"b": [b]}}, {a: [2], b: 3}, {"y": 2, "rest": {"b": [3]}}),
+        (ordered, {(a, (b,)): [np.float64(2), (3,)]}, collections.OrderedDict(q=3, p=2)),
+        (State(y, b), {State(a, b): State(2, 3)}, State(2, 3)),
+    ]
+    calls = []
+    for fetches, feeds, expected in cases:
+        session.run(fetches, feeds)
+        calls.clear()
+        sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code))
+        result = session.run(fetches, feeds)
+        sys.setprofile(None)
+        assert result == expected and (fetches is y or type(result) is type(expected))
+        assert set(calls) <= {tf.Session.run.__code__, State.__new__.__code__}
