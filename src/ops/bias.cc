@@ -1,3 +1,4 @@
+#include "graph/row_context.h"
 #include "ops/channels.h"
 #include "ops/common.h"
 
@@ -47,6 +48,10 @@ void bias_grad_gradient(GradientContext& g) {
   g.set(0, g.op("BiasAdd", {zeros_like(g.input(0)), g.grad()}, layout(g)));
 }
 
+void bias_grad_rows(RowContext& c) {
+  if (!Channels::are_first(c.node())) c.sum_columns(c.input(0).rank() - 1);
+}
+
 const OpDef kOps[] = {
     {.signature = "BiasAdd(value: T, bias: T) -> (output: T); T: number; "
                   "data_format: {'NHWC', 'NCHW'} = 'NHWC'",
@@ -63,7 +68,8 @@ const OpDef kOps[] = {
                   "data_format: {'NHWC', 'NCHW'} = 'NHWC'",
      .shape = bias_grad_shape,
      .gradient = bias_grad_gradient,
-     .kernel = bias_grad},
+     .kernel = bias_grad,
+     .rows = bias_grad_rows},
 };
 const OpRegistration kRegistration(kOps);
 

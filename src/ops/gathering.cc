@@ -1,5 +1,6 @@
 // Ops that read or write the elements that a tensor of indices names.
 
+#include "graph/row_context.h"
 #include "ops/views.h"
 
 namespace flowstone {
@@ -228,18 +229,24 @@ constexpr OpDef tensor_scatter(std::string_view signature) {
           .kernel = tensor_scatter_kernel<kHow>};
 }
 
+void gather_rows(RowContext& c) {
+  if (batch_dims_of(c.node()) == 0 && (c.num_inputs() == 2 || c.integer(2) == 0)) c.cut(1);
+}
+
 const OpDef kOps[] = {
     {.signature = "Gather(params: Tparams, indices: Tindices) -> (output: Tparams); "
                   "validate_indices: bool = true; Tparams: type; Tindices: index",
      .shape = gather_rule,
      .gradient = gather_gradient,
      .kernel = gather_kernel,
+     .rows = gather_rows,
      .rearranges = true},
     {.signature = "GatherV2(params: Tparams, indices: Tindices, axis: Taxis) -> (output: Tparams); "
                   "batch_dims: int = 0; Tparams: type; Tindices: index; Taxis: index",
      .shape = gather_rule,
      .gradient = gather_gradient,
      .kernel = gather_kernel,
+     .rows = gather_rows,
      .rearranges = true},
     {.signature = "ResourceGather(resource: Var, indices: Tindices) -> (output: dtype); "
                   "batch_dims: int = 0; validate_indices: bool = true; dtype: type; "
@@ -247,6 +254,7 @@ const OpDef kOps[] = {
      .shape = gather_rule,
      .gradient = gather_gradient,
      .kernel = gather_kernel,
+     .rows = gather_rows,
      .effect = Effect::kStateful},
     {.signature = "GatherNd(params: Tparams, indices: Tindices) -> (output: Tparams); "
                   "Tparams: type; Tindices: index",

@@ -1,5 +1,6 @@
 // Ops that join tensors along an axis.
 
+#include "graph/row_context.h"
 #include "ops/views.h"
 
 namespace flowstone {
@@ -166,6 +167,11 @@ void concat_offset_kernel(KernelContext& k) {
   }
 }
 
+void concat_rows(RowContext& c) {
+  const ConcatInputs in(c.node());
+  if (c.names_later_axis(in.axis)) c.cut(in.first, in.end);
+}
+
 const OpDef kOps[] = {
     {.signature = "Pack(values: N * T) -> (output: T); N: int; T: type; axis: int = 0",
      .shape = pack_rule,
@@ -175,12 +181,14 @@ const OpDef kOps[] = {
     {.signature = "Concat(concat_dim: int32, values: N * T) -> (output: T); N: int; T: type",
      .shape = concat_rule,
      .gradient = concat_gradient,
-     .kernel = concat_kernel},
+     .kernel = concat_kernel,
+     .rows = concat_rows},
     {.signature = "ConcatV2(values: N * T, axis: Tidx) -> (output: T); N: int; T: type; "
                   "Tidx: index = int32",
      .shape = concat_rule,
      .gradient = concat_gradient,
      .kernel = concat_kernel,
+     .rows = concat_rows,
      .rearranges = true},
     {.signature = "ConcatOffset(concat_dim: int32, shape: N * int32) -> (offset: N * int32); "
                   "N: int",

@@ -1,5 +1,6 @@
 // Products of matrices and of batches of them.
 
+#include "graph/row_context.h"
 #include "ops/math_support.h"
 
 namespace flowstone::math {
@@ -82,12 +83,40 @@ void batch_gradient(GradientContext& g) {
   }
 }
 
+// Blocks that each read larger weights are slower than threads that share them out.
+constexpr int64_t kMostBlockWeights = 1 << 17;
+// Larger partial sums would take as much memory as their operands.
+constexpr int64_t kMostSummedElements = 4096;
+
+bool sums_rows(const ShapeContext& c) {
+  const int64_t depth = c.input(0).dim(0);
+  return c.attr("transpose_a").as_bool() && !c.attr("transpose_b").as_bool() &&
+         (depth == kUnknown || depth > RowUse::kSummedRows) && c.output(0).is_known() &&
+         c.output(0).size() <= kMostSummedElements;
+}
+
+void matmul_rows(RowContext& c) {
+  if (c.dtype(0) != DType::kFloat32 && c.dtype(0) != DType::kFloat64) return;
+  if (sums_rows(c)) {
+    c.cut(0, 2);
+    c.use.kind = RowUse::Kind::kProductSum;
+  } else if (!c.attr("transpose_a").as_bool() && c.input(1).size() <= kMostBlockWeights) {
+    c.cut(0);
+    c.use.multiplies = true;
+  }
+}
+
+void batch_rows(RowContext& c) {
+  if (c.input(0).rank() > 2 && c.input(0).slice(0, -2) == c.input(1).slice(0, -2)) c.cut(0, 2);
+}
+
 const OpDef kOps[] = {
     {.signature = "MatMul(a: T, b: T) -> (product: T); transpose_a: bool = false; "
                   "transpose_b: bool = false; T: {floating, complex, index}",
      .shape = matmul_shape,
      .gradient = matmul_gradient,
      .kernel = [](KernelContext& k) { multiply(k, k.input(0), k.input(1), kTransposeFlags); },
+     .rows = matmul_rows,
      .flops = product_flops<kTransposeFlags>},
     {.signature = "SparseMatMul(a: Ta, b: Tb) -> (product: float32); transpose_a: bool = false; "
                   "transpose_b: bool = false; a_is_sparse: bool = false; "
@@ -102,12 +131,14 @@ const OpDef kOps[] = {
      .shape = batch_shape<merge>,
      .gradient = batch_gradient,
      .kernel = batch_kernel,
+     .rows = batch_rows,
      .flops = product_flops<kAdjointFlags>},
     {.signature = "BatchMatMulV2(x: T, y: T) -> (output: T); T: {floating, complex, index}; "
                   "adj_x: bool = false; adj_y: bool = false",
      .shape = batch_shape<broadcast>,
      .gradient = batch_gradient,
      .kernel = batch_kernel,
+     .rows = batch_rows,
      .flops = product_flops<kAdjointFlags>},
 };
 const OpRegistration kRegistration(kOps);

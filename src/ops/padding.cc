@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/row_context.h"
 #include "ops/views.h"
 
 namespace flowstone {
@@ -160,13 +161,19 @@ void transpose_with(GradientContext& g, std::string_view type) {
   g.set(0, g.op(type, {g.grad(), g.input(1)}, g.attrs({"mode"})));
 }
 
+void pad_rows(RowContext& c) {
+  const std::optional<Dims> paddings = c.ints(1);
+  if (paddings && !paddings->empty() && (*paddings)[0] == 0 && (*paddings)[1] == 0) c.cut(0);
+}
+
 const OpDef kOps[] = {
     {.signature = "Pad(input: T, paddings: Tpaddings) -> (output: T); T: type; "
                   "Tpaddings: index = int32",
      .shape = pad_rule,
      .gradient = pad_gradient,
      .kernel = pad_kernel,
-     .is_identity = has_no_border},
+     .is_identity = has_no_border,
+     .rows = pad_rows},
     {.signature = "PadV2(input: T, paddings: Tpaddings, constant_values: T) -> (output: T); "
                   "T: type; Tpaddings: index = int32",
      .shape = pad_rule,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/row_context.h"
 #include "ops/math_support.h"
 
 namespace flowstone::math {
@@ -173,19 +174,30 @@ void cumprod_gradient(GradientContext& g) {
   g.set(0, sum_backwards(g, g.output() * g.grad()) / g.input(0));
 }
 
+template <bool kIsSum>
+void reduce_rows(RowContext& c) {
+  const std::optional<Dims> given = c.ints(1);
+  if (!given || given->empty()) return;
+  const Dims axes = normalized_axes(*given, c.input(0).rank());
+  if (axes[0] > 0) return c.cut(0);
+  if (kIsSum && axes.back() + 1 == std::ssize(axes)) c.sum_columns(static_cast<int>(axes.size()));
+}
+
 const OpDef kOps[] = {
     {.signature = "Sum(input: T, reduction_indices: Tidx) -> (output: T); "
                   "keep_dims: bool = false; T: number; Tidx: index = int32",
      .shape = reduce_shape,
      .gradient = sum_gradient,
      .kernel = reduce_kernel<Combine::kSum>,
-     .is_identity = reduces_nothing},
+     .is_identity = reduces_nothing,
+     .rows = reduce_rows<true>},
     {.signature = "Mean(input: T, reduction_indices: Tidx) -> (output: T); "
                   "keep_dims: bool = false; T: number; Tidx: index = int32",
      .shape = reduce_shape,
      .gradient = mean_gradient,
      .kernel = reduce_kernel<Combine::kMean>,
-     .is_identity = reduces_nothing},
+     .is_identity = reduces_nothing,
+     .rows = reduce_rows<false>},
     {.signature = "Prod(input: T, reduction_indices: Tidx) -> (output: T); "
                   "keep_dims: bool = false; T: number; Tidx: index = int32",
      .shape = reduce_shape,
@@ -197,13 +209,15 @@ const OpDef kOps[] = {
      .shape = reduce_shape,
      .gradient = extremum_gradient,
      .kernel = reduce_kernel<Combine::kMin>,
-     .is_identity = reduces_nothing},
+     .is_identity = reduces_nothing,
+     .rows = reduce_rows<false>},
     {.signature = "Max(input: T, reduction_indices: Tidx) -> (output: T); "
                   "keep_dims: bool = false; T: number; Tidx: index = int32",
      .shape = reduce_shape,
      .gradient = extremum_gradient,
      .kernel = reduce_kernel<Combine::kMax>,
-     .is_identity = reduces_nothing},
+     .is_identity = reduces_nothing,
+     .rows = reduce_rows<false>},
     {.signature = "All(input: bool, reduction_indices: Tidx) -> (output: bool); "
                   "keep_dims: bool = false; Tidx: index = int32",
      .shape = reduce_shape,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/row_context.h"
 #include "ops/views.h"
 
 namespace flowstone {
@@ -135,12 +136,18 @@ void reverse_sequence_gradient(GradientContext& g) {
   g.set(0, g.op("ReverseSequence", {g.grad(), g.input(1)}, g.attrs({"seq_dim", "batch_dim"})));
 }
 
+void transpose_rows(RowContext& c) {
+  const std::optional<Dims> permutation = c.ints(1);
+  if (permutation && !permutation->empty() && (*permutation)[0] == 0) c.cut(0);
+}
+
 const OpDef kOps[] = {
     {.signature = "Transpose(x: T, perm: Tperm) -> (y: T); T: type; Tperm: index = int32",
      .shape = transpose_rule,
      .gradient = transpose_gradient,
      .kernel = transpose_kernel,
      .is_identity = keeps_axes,
+     .rows = transpose_rows,
      .rearranges = true},
     {.signature = "InvertPermutation(x: T) -> (y: T); T: index = int32",
      .shape = [](ShapeContext& c) { c.set_output(0, c.with_rank(0, 1)); },

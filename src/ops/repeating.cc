@@ -1,5 +1,6 @@
 // Ops that repeat a tensor.
 
+#include "graph/row_context.h"
 #include "ops/views.h"
 
 namespace flowstone {
@@ -79,6 +80,12 @@ void broadcast_to_gradient(GradientContext& g) {
   g.set(0, reshape(reduce_sum(g.grad(), axes), shape));
 }
 
+void broadcast_to_rows(RowContext& c) {
+  const bool keeps_rows = c.input(0).rank() == c.output(0).rank() && c.input(0).rank() > 0 &&
+                          c.input(0)[0] == c.output(0)[0];
+  if (keeps_rows && c.value(1) != nullptr) c.cut(0);
+}
+
 const OpDef kOps[] = {
     {.signature = "Tile(input: T, multiples: Tmultiples) -> (output: T); T: type; "
                   "Tmultiples: index = int32",
@@ -93,6 +100,7 @@ const OpDef kOps[] = {
      .kernel = broadcast_to_kernel,
      .is_identity =
          [](const ShapeContext& c) { return c.value(1) != nullptr && when_shape_is_kept(c); },
+     .rows = broadcast_to_rows,
      .rearranges = true},
 };
 const OpRegistration kRegistration(kOps);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/row_context.h"
 #include "ops/common.h"
 
 namespace flowstone {
@@ -100,17 +101,20 @@ const OpDef kOps[] = {
      .kernel = reshape_kernel,
      .is_identity =
          [](const ShapeContext& c) { return c.value(1) != nullptr && when_shape_is_kept(c); },
+     .rows = rows_of_reshape,
      .rearranges = true},
     {.signature = "ExpandDims(input: T, dim: Tdim) -> (output: T); T: type; Tdim: index = int32",
      .shape = expand_dims_rule,
      .gradient = restore_shape,
      .kernel = reshape_kernel,
+     .rows = rows_of_reshape,
      .rearranges = true},
     {.signature = "Squeeze(input: T) -> (output: T); T: type; squeeze_dims: list(int) = []",
      .shape = squeeze_rule,
      .gradient = restore_shape,
      .kernel = reshape_kernel,
      .is_identity = when_shape_is_kept,
+     .rows = rows_of_reshape,
      .rearranges = true},
     {.signature = "EnsureShape(input: T) -> (output: T); shape: shape; T: type",
      .shape =

@@ -1,5 +1,6 @@
 // Softmax, and the losses and the test of accuracy that classifiers end in.
 
+#include "graph/row_context.h"
 #include "ops/common.h"
 
 namespace flowstone {
@@ -145,25 +146,33 @@ void l2_loss(KernelContext& k) {
   k.backend().reduce(Combine::kSum, halves.reshaped({halves.size()}), {0}, k.allocate());
 }
 
+void dense_rows(RowContext& c) {
+  if (c.input(0) == c.input(1)) c.cut(0, 2);
+}
+
 const OpDef kOps[] = {
     {.signature = "Softmax(logits: T) -> (softmax: T); T: floating",
      .shape = softmax_shape,
      .gradient = [](GradientContext& g) { g.set(0, through_softmax(g.grad(), g.output())); },
-     .kernel = softmax<false>},
+     .kernel = softmax<false>,
+     .rows = rows_of_first_input},
     {.signature = "LogSoftmax(logits: T) -> (logsoftmax: T); T: floating",
      .shape = softmax_shape,
      .gradient = log_softmax_gradient,
-     .kernel = softmax<true>},
+     .kernel = softmax<true>,
+     .rows = rows_of_first_input},
     {.signature = "SoftmaxCrossEntropyWithLogits(features: T, labels: T) -> "
                   "(loss: T, backprop: T); T: floating",
      .shape = dense_shape,
      .gradient = dense_gradient,
-     .kernel = dense_cross_entropy},
+     .kernel = dense_cross_entropy,
+     .rows = dense_rows},
     {.signature = "SparseSoftmaxCrossEntropyWithLogits(features: T, labels: Tlabels) -> "
                   "(loss: T, backprop: T); T: floating; Tlabels: index = int64",
      .shape = [](ShapeContext& c) { set_loss_shapes(c, scores_shape(c)); },
      .gradient = [](GradientContext& g) { g.set(0, logits_gradient(g)); },
-     .kernel = sparse_cross_entropy},
+     .kernel = sparse_cross_entropy,
+     .rows = [](RowContext& c) { c.cut(0, 2); }},
     {.signature = "InTopK(predictions: float32, targets: T) -> (precision: bool); k: int; "
                   "T: index = int32",
      .shape = in_top_k_shape,

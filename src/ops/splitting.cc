@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/row_context.h"
 #include "ops/views.h"
 
 namespace flowstone {
@@ -147,6 +148,18 @@ void slice_gradient(GradientContext& g) {
   g.set(0, g.op("Pad", {g.grad(), g.op("Pack", {before, after}, {{"axis", 1}})}));
 }
 
+template <int kValue, int kAxis>
+void split_rows(RowContext& c) {
+  if (c.names_later_axis(kAxis)) c.cut(kValue);
+}
+
+void slice_rows(RowContext& c) {
+  const std::optional<Dims> begins = c.ints(1);
+  const std::optional<Dims> sizes = c.ints(2);
+  if (!begins || !sizes || begins->empty()) return;
+  if ((*begins)[0] == 0 && c.input(0)[0] == c.output(0)[0]) c.cut(0);
+}
+
 const OpDef kOps[] = {
     {.signature = "Unpack(value: T) -> (output: num * T); num: int; T: type; axis: int = 0",
      .shape = unpack_rule,
@@ -158,12 +171,14 @@ const OpDef kOps[] = {
                   "T: type",
      .shape = split_rule,
      .gradient = [](GradientContext& g) { g.set(1, rejoined(g, g.input(0))); },
-     .kernel = [](KernelContext& k) { split(k, k.input(1), k.input(0)); }},
+     .kernel = [](KernelContext& k) { split(k, k.input(1), k.input(0)); },
+     .rows = split_rows<1, 0>},
     {.signature = "SplitV(value: T, size_splits: Tlen, split_dim: int32) -> "
                   "(output: num_split * T); num_split: int; T: type; Tlen: index = int64",
      .shape = split_sizes_rule,
      .gradient = [](GradientContext& g) { g.set(0, rejoined(g, g.input(2))); },
      .kernel = [](KernelContext& k) { split(k, k.input(0), k.input(2)); },
+     .rows = split_rows<0, 2>,
      .rearranges = true},
     {.signature = "Slice(input: T, begin: Index, size: Index) -> (output: T); T: type; "
                   "Index: index",
@@ -174,6 +189,7 @@ const OpDef kOps[] = {
          [](const ShapeContext& c) {
            return c.value(1) != nullptr && c.value(2) != nullptr && when_shape_is_kept(c);
          },
+     .rows = slice_rows,
      .rearranges = true},
 };
 const OpRegistration kRegistration(kOps);

@@ -13,6 +13,7 @@ Plan lower(const Subgraph& subgraph, const Request& request, std::span<const Sha
 void remove_unused(Plan& plan);
 void attach_epilogues(Plan& plan);
 void fuse_maps(Plan& plan);
+void group_row_blocks(Plan& plan);
 // Also links the jumps, so nothing may move afterwards.
 void assign_lifetimes(Plan& plan);
 void list_prerequisites(Plan& plan, const Subgraph& subgraph);

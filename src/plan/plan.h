@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "graph/node.h"
+#include "graph/row_context.h"
 
 namespace flowstone {
 
@@ -65,6 +66,7 @@ struct Instruction {
     kLoopBegin,  // gives the loop's variables their first values, or skips to `jump`
     kRepeat,     // gives them their next values and goes back to `jump`
     kLoopEnd,    // does nothing but release what the loop needed
+    kBlocks,     // may run the next `members` instructions together, in blocks of rows
   };
 
   Kind kind = Kind::kKernel;
@@ -77,6 +79,8 @@ struct Instruction {
   Ids variables;  // for a kernel that writes: one for each input, kNone for values
   std::vector<MapCall> calls;
   EpilogueInputs epilogue;
+  RowUse rows;
+  int members = 0;
   int jump = kNone;
   bool is_required = false;  // whether or not anything uses its outputs
   int fills = kNone;  // the handle of a stack: the instruction is needed if that is used later

@@ -48,6 +48,7 @@ Plan Planner::plan(const Request& request, Draft& draft, std::span<const Shape> 
     attach_epilogues(plan);
     fuse_maps(plan);
   }
+  if (options_.optimize && std::getenv("K_OFF") == nullptr) group_row_blocks(plan);
   assign_lifetimes(plan);
   list_prerequisites(plan, subgraph);
   return plan;

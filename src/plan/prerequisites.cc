@@ -42,8 +42,8 @@ std::vector<int> prerequisites_of(const Plan& plan, const Subgraph& subgraph, in
   std::vector<int> needed;
   for (int at = target; at >= 0; --at) {
     const Instruction& instruction = plan.instructions[at];
-    const bool is_ancestor =
-        instruction.kind != Kind::kRead && ancestors.contains(instruction.node);
+    const bool is_ancestor = instruction.kind != Kind::kRead && instruction.kind != Kind::kBlocks &&
+                             ancestors.contains(instruction.node);
     if (!is_ancestor && !any_in(instruction.outputs, slots) && !any_in(instruction.flags, flags) &&
         !any_in(instruction.variables, variables)) {
       continue;

@@ -18,6 +18,7 @@ class Printer {
 
   std::string print() {
     if (!plan_.feeds.empty()) line("feed " + definitions(plan_.feeds));
+    int members = 0;  // that are still to come in a group
     for (const Instruction& instruction : plan_.instructions) {
       if (instruction.kind == Kind::kLoopEnd) --depth_;
       const std::string guard =
@@ -25,7 +26,9 @@ class Printer {
       const bool defines = !instruction.outputs.empty() && instruction.kind != Kind::kRepeat;
       const std::string outputs = defines ? definitions(instruction.outputs) + " = " : "";
       line(guard + outputs + action(instruction));
-      if (instruction.kind == Kind::kLoopBegin) ++depth_;
+      if (members > 0 && --members == 0) --depth_;
+      members += instruction.members;
+      if (instruction.kind == Kind::kLoopBegin || instruction.kind == Kind::kBlocks) ++depth_;
     }
     for (const Plan::Fetch& fetch : plan_.fetches) {
       if (fetch.slot != kNone) line("fetch " + use(fetch.slot));
@@ -87,6 +90,8 @@ class Printer {
         return text("loop({})", inputs);
       case Kind::kRepeat:
         return text("repeat({})", inputs);
+      case Kind::kBlocks:
+        return "in blocks of rows";
       case Kind::kLoopEnd:
         return "end";
     }

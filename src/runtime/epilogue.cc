@@ -20,7 +20,7 @@ Tensor finish_apart(KernelContext& k, const Tensor& product, const Epilogue& res
 
 Tensor run_with_epilogue(const Instruction& instruction, const Backend& backend,
                          std::span<Tensor* const> inputs, std::span<const TensorInfo> results,
-                         std::span<Tensor* const> dying, KernelCache& cache) {
+                         std::span<Tensor* const> dying, KernelCache& cache, const Tensor& place) {
   const EpilogueInputs& positions = instruction.epilogue;
   const auto input = [&](int at) { return at == kNone ? nullptr : inputs[at]; };
   Tensor* const addend = input(positions.addend);
@@ -49,13 +49,22 @@ Tensor run_with_epilogue(const Instruction& instruction, const Backend& backend,
   }
 
   Tensor spare;
-  if (std::count(dying.begin(), dying.end(), addend) > 0 &&
-      std::count(inputs.begin(), inputs.end(), addend) == 1 && addend->claim()) {
+  if (place) {
+    spare = place.reshaped(own_shape);
+  } else if (std::count(dying.begin(), dying.end(), addend) > 0 &&
+             std::count(inputs.begin(), inputs.end(), addend) == 1 && addend->claim()) {
     spare = addend->reshaped(own_shape);
   }
   k.set_epilogue(epilogue, spare ? &spare : nullptr);
   instruction.node->op->kernel(k);
   return own_shape == shape ? product : product.reshaped(shape);
+}
+
+Tensor reused_or_new(std::span<Tensor* const> dying, DType dtype, const Shape& shape) {
+  for (Tensor* input : dying) {
+    if (input->dtype() == dtype && input->shape() == shape && input->claim()) return *input;
+  }
+  return {dtype, shape};
 }
 
 }  // namespace flowstone

@@ -86,7 +86,10 @@ void Executor::execute() {
     while (at < end) {
       const Instruction& instruction = plan_.instructions[at];
       const bool is_guard_set = flags_[instruction.guard] != 0;
-      if (instruction.jump == kNone) {
+      if (instruction.members > 0) {
+        if (is_guard_set) run_blocks(at);
+        ++at;
+      } else if (instruction.jump == kNone) {
         if (!std::exchange(states_[at].ran_early, false) && !traced_step(at, false)) wait_at(at);
         release(instruction);
         ++at;
@@ -154,6 +157,22 @@ bool Executor::step(int at, bool is_early) {
       break;
   }
   return true;
+}
+
+// The members that are done then only release their slots when their turn comes.
+void Executor::run_blocks(int at) {
+  const auto members = std::span(states_).subspan(at + 1, plan_.instructions[at].members);
+  const auto ran_early = [](const State& state) { return state.ran_early; };
+  if (!plan_.early_runs.empty() && std::any_of(members.begin(), members.end(), ran_early)) return;
+  caller_->check_deadline();
+  std::unique_ptr<BlockRunner>& runner = states_[at].blocks;
+  if (!runner) {
+    runner = std::make_unique<BlockRunner>(
+        plan_, std::span(plan_.instructions).subspan(at + 1, members.size()),
+        std::span(executable_.maps_).subspan(at + 1, members.size()), executable_.backend_, slots_);
+  }
+  if (!runner->run(trace_)) return;
+  for (int i = 0; i < std::ssize(members); ++i) members[i].ran_early = !runner->has_left(i);
 }
 
 void Executor::settle(const Instruction& instruction, Handle attempt) {
@@ -252,10 +271,7 @@ void Executor::run_map(const Instruction& instruction, State& state, const Compi
   const Shape& shape = state.preparation.outputs()[0].shape;
   for (std::size_t i = 0; i < state.outputs.size(); ++i) {
     const DType dtype = plan_.slots[instruction.outputs[i]].info.dtype;
-    auto* const reusable = std::find_if(state.dying.begin(), state.dying.end(), [&](Tensor* input) {
-      return in_place && input->dtype() == dtype && input->shape() == shape && input->claim();
-    });
-    *state.outputs[i] = reusable != state.dying.end() ? **reusable : Tensor(dtype, shape);
+    *state.outputs[i] = in_place ? reused_or_new(state.dying, dtype, shape) : Tensor(dtype, shape);
   }
   map.run({state.inputs.data(), state.inputs.size()}, state.outputs);
 }

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "runtime/block_runner.h"
 #include "runtime/claim.h"
 #include "runtime/executable.h"
 #include "runtime/preparation.h"
@@ -27,6 +28,7 @@ class Executor {
     SmallVector<Variable*, 3> locks;
     Preparation preparation;
     KernelCache cache;
+    std::unique_ptr<BlockRunner> blocks;
     bool ran_early = false;
   };
 
@@ -34,6 +36,7 @@ class Executor {
   // For what does not jump. False if a kernel has to wait.
   bool step(int at, bool is_early);
   bool traced_step(int at, bool is_early);
+  void run_blocks(int at);
   void settle(const Instruction& instruction, Handle attempt);
   void keep_claims();
   void wait_at(int at);
