@@ -1,3 +1,4 @@
+#include "ops/channels.h"
 #include "ops/common.h"
 #include "ops/window.h"
 
@@ -70,6 +71,8 @@ double convolution_flops(const ShapeContext& c) {
   return 2 * static_cast<double>(taps) * static_cast<double>(convolved.size());
 }
 
+bool has_channels_last(const ShapeContext& c) { return !Channels::are_first(c.node()); }
+
 Sliding checked_sliding(const KernelContext& k, const Shape& image, const Shape& filter,
                         const Shape& output) {
   const Family& family = family_of(k.node());
@@ -92,7 +95,7 @@ Tensor filter_for_backend(const KernelContext& k, const Tensor& filter) {
 void convolve(KernelContext& k) {
   const Tensor& x = k.input(0);
   const Tensor& filter = k.input(1);
-  const Sliding sliding = checked_sliding(k, x.shape(), filter.shape(), k.output_shape());
+  const Sliding sliding = Sliding::of_convolution(k.node(), filter.shape());
   sliding.produce(k, [&](Tensor& y) {
     k.backend().convolve(sliding.window(x.shape()), sliding.for_backend(k, x),
                          filter_for_backend(k, filter), y, k.epilogue());
@@ -170,13 +173,15 @@ const OpDef kOps[] = {
      .shape = convolution_shape,
      .gradient = convolution_gradient,
      .kernel = convolve,
-     .flops = convolution_flops},
+     .flops = convolution_flops,
+     .takes_epilogue = has_channels_last},
     {.signature =
          "Conv2DBackpropInput(input_sizes: int32, filter: T, out_backprop: T)" FLOWSTONE_CONV2D,
      .shape = requested_shape<0>,
      .gradient = backprop_input_gradient,
      .kernel = backprop_input,
-     .flops = convolution_flops},
+     .flops = convolution_flops,
+     .takes_epilogue = has_channels_last},
     {.signature =
          "Conv2DBackpropFilter(input: T, filter_sizes: int32, out_backprop: T)" FLOWSTONE_CONV2D,
      .shape = requested_shape<1>,
@@ -187,14 +192,16 @@ const OpDef kOps[] = {
      .shape = convolution_shape,
      .gradient = convolution_gradient,
      .kernel = convolve,
-     .flops = convolution_flops},
+     .flops = convolution_flops,
+     .takes_epilogue = has_channels_last},
     {.signature =
          "Conv3DBackpropInputV2(input_sizes: Tshape, filter: T, out_backprop: T)" FLOWSTONE_CONV3D
          "; Tshape: index = int32",
      .shape = requested_shape<0>,
      .gradient = backprop_input_gradient,
      .kernel = backprop_input,
-     .flops = convolution_flops},
+     .flops = convolution_flops,
+     .takes_epilogue = has_channels_last},
     {.signature =
          "Conv3DBackpropFilterV2(input: T, filter_sizes: int32, out_backprop: T)" FLOWSTONE_CONV3D,
      .shape = requested_shape<1>,
@@ -205,13 +212,15 @@ const OpDef kOps[] = {
      .shape = convolution_shape,
      .gradient = convolution_gradient,
      .kernel = convolve,
-     .flops = convolution_flops},
+     .flops = convolution_flops,
+     .takes_epilogue = has_channels_last},
     {.signature = "DepthwiseConv2dNativeBackpropInput(input_sizes: int32, filter: T, out_backprop: "
                   "T)" FLOWSTONE_DEPTHWISE,
      .shape = requested_shape<0>,
      .gradient = backprop_input_gradient,
      .kernel = backprop_input,
-     .flops = convolution_flops},
+     .flops = convolution_flops,
+     .takes_epilogue = has_channels_last},
     {.signature = "DepthwiseConv2dNativeBackpropFilter(input: T, filter_sizes: int32, "
                   "out_backprop: T)" FLOWSTONE_DEPTHWISE,
      .shape = requested_shape<1>,

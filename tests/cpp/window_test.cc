@@ -67,6 +67,35 @@ Geometry square(int64_t batch, int64_t height, int64_t width, int64_t in, int64_
       {batch, 1, outputs(height), outputs(width), out}};
 }
 
+// The epilogue must give the bits of its steps done one by one, wherever the addend lies, and
+// whether or not the filter has kept a form.
+template <class T>
+void check_epilogue(const Shape& shape, const Tensor& filter,
+                    FunctionRef<void(const Tensor&, Tensor&, const Epilogue&)> compute) {
+  Draws draws(shape.size());
+  const DType dtype = kDTypeOf<T>;
+  const auto row = [&] { return draws.floats(dtype, {shape[4]}); };
+  const std::array operands = {row(), row(), row(), draws.floats(dtype, shape),
+                               draws.floats(dtype, shape)};
+  const Tensor lasting = filter.clone();
+  lasting.mark_lasting();
+  Tensor expected(dtype, shape);
+  compute(filter, expected, {});
+  for (int64_t i = 0; i < expected.size(); ++i) {
+    const auto at = [&](int k) { return operands[k].template data<T>()[k < 3 ? i % shape[4] : i]; };
+    T& value = expected.data<T>()[i];
+    value = (value - at(0)) * at(1) + at(2) + at(3);
+    if (value < 0 || at(4) <= 0) value = 0;
+  }
+  for (const bool in_place : {false, true, true}) {
+    Tensor out = in_place ? operands[3].clone() : Tensor(dtype, shape);
+    compute(lasting, out,
+            {operands.data(), &operands[1], &operands[2], in_place ? &out : &operands[3], true,
+             &operands[4]});
+    expect_close(out, doubles_of(expected), 0);
+  }
+}
+
 void check_convolution(const Geometry& g, const Tensor& x, const Tensor& filter, const Tensor& dy) {
   SCOPED_TRACE(g.describe());
   const std::vector<double> xs = doubles_of(x);
@@ -97,6 +126,13 @@ void check_convolution(const Geometry& g, const Tensor& x, const Tensor& filter,
   });
   expect_everywhere(x.dtype(), g.filter(), dfilter,
                     [&](Tensor& out) { cpu.convolve_filter_gradient(g.window, x, dy, out); });
+  const auto check = x.dtype() == DType::kFloat32 ? check_epilogue<float> : check_epilogue<double>;
+  check(g.out, filter, [&](const Tensor& kept, Tensor& out, const Epilogue& epilogue) {
+    cpu.convolve(g.window, x, kept, out, epilogue);
+  });
+  check(g.in, filter, [&](const Tensor& kept, Tensor& out, const Epilogue& epilogue) {
+    cpu.convolve_input_gradient(g.window, kept, dy, out, epilogue);
+  });
 }
 
 void check_convolution(Draws& draws, const Geometry& g, DType dtype) {
@@ -128,11 +164,11 @@ TEST(Convolution, WinogradMatchesLoops) {
   for (const Geometry& g : {square(2, 14, 14, 32, 64, 5, 2), square(2, 15, 18, 19, 21, 5, 0),
                             square(2, 11, 12, 29, 70, 3, 1), square(2, 14, 14, 140, 30, 3, 0),
                             square(1, 12, 16, 110, 90, 3, 1), square(2, 8, 11, 24, 24, 3, 4),
-                            square(33, 16, 16, 14, 14, 3, 1)}) {
+                            square(33, 16, 16, 14, 14, 3, 1), square(1, 8, 8, 64, 64, 3, 1)}) {
     Tensor y(DType::kFloat32, g.out);
     ASSERT_TRUE(products::try_winograd<float>(products::Direction::kForward, g.window,
                                               Tensor::zeros(y.dtype(), g.in),
-                                              Tensor::zeros(y.dtype(), g.filter()), y))
+                                              Tensor::zeros(y.dtype(), g.filter()), y, {}))
         << g.describe();
     check_convolution(draws, g, DType::kFloat32);
   }

@@ -1,9 +1,13 @@
 #include "backend/cpu/cpu_backend.h"
 #include "backend/cpu/products/convolution.h"
+#include "backend/cpu/products/finish.h"
 #include "backend/cpu/products/grouped_convolution.h"
 #include "backend/cpu/products/widen.h"
 
 namespace flowstone {
+namespace products {
+__attribute__((weak)) int tune[16];
+}  // namespace products
 namespace {
 
 using products::Direction;
@@ -24,9 +28,9 @@ Tensor as_matrix(const Tensor& tensor) {
 
 template <class T>
 void convolve_as(Direction direction, const Window& window, const Tensor& in, const Tensor& filter,
-                 Tensor& out) {
-  if (products::try_winograd<T>(direction, window, in, filter, out)) return;
-  products::convolve_directly<T>(direction, window, in, filter, out);
+                 Tensor& out, const Epilogue& epilogue) {
+  if (products::try_winograd<T>(direction, window, in, filter, out, epilogue)) return;
+  products::convolve_directly<T>(direction, window, in, filter, out, epilogue);
 }
 
 template <class T>
@@ -36,34 +40,39 @@ void filter_gradient_as(const Window& window, const Tensor& x, const Tensor& dy,
 }
 
 void convolve_towards(Direction direction, const Window& window, const Tensor& in,
-                      const Tensor& filter, Tensor& out) {
+                      const Tensor& filter, Tensor& out, const Epilogue& epilogue) {
   const DType wide = products::floating_type_for(out.dtype(), "convolution");
-  if (products::settle_if_empty(in, filter, out)) return;
+  products::check_epilogue(epilogue, out);
+  if (in.size() == 0 || filter.size() == 0 || out.size() == 0) {
+    Tensor zeros = products::room_for_sums(epilogue, out);
+    products::settle_if_empty(in, filter, zeros);
+    return products::finish_all(epilogue, zeros, out);
+  }
   const bool is_grouped = filter.dim(3) != (direction == Direction::kForward ? in : out).dim(4);
   if (!is_grouped && is_pointwise(window, in, out)) {
     Tensor product = as_matrix(out);
     return cpu_backend().matmul(as_matrix(in), false, as_matrix(filter),
-                                direction == Direction::kBackward, product, {});
+                                direction == Direction::kBackward, product, epilogue);
   }
   auto compute = wide == DType::kFloat32 ? convolve_as<float> : convolve_as<double>;
   if (is_grouped) compute = products::convolve_groups;
   products::compute_as(wide, in, filter, out,
                        [&](const Tensor& a, const Tensor& b, Tensor& result) {
-                         compute(direction, window, a, b, result);
+                         compute(direction, window, a, b, result, epilogue);
                        });
 }
 
 }  // namespace
 
 void CpuBackend::convolve(const Window& window, const Tensor& x, const Tensor& filter, Tensor& y,
-                          const Epilogue& /*epilogue*/) const {
-  convolve_towards(Direction::kForward, window, x, filter, y);
+                          const Epilogue& epilogue) const {
+  convolve_towards(Direction::kForward, window, x, filter, y, epilogue);
 }
 
 void CpuBackend::convolve_input_gradient(const Window& window, const Tensor& filter,
                                          const Tensor& dy, Tensor& dx,
-                                         const Epilogue& /*epilogue*/) const {
-  convolve_towards(Direction::kBackward, window, dy, filter, dx);
+                                         const Epilogue& epilogue) const {
+  convolve_towards(Direction::kBackward, window, dy, filter, dx, epilogue);
 }
 
 void CpuBackend::convolve_filter_gradient(const Window& window, const Tensor& x, const Tensor& dy,

@@ -5,6 +5,7 @@
 #include "core/thread_pool.h"
 
 namespace flowstone::products {
+extern int tune[16];  // TUNE
 namespace {
 
 // The pixels of a band, in and out, stay in the second-level cache while the filter goes by.
@@ -17,27 +18,27 @@ template <class T>
 class DirectConvolution {
  public:
   DirectConvolution(Direction direction, const Window& window, const Tensor& in,
-                    const Tensor& filter, Tensor& out)
+                    const Tensor& filter, Tensor& out, const Epilogue& epilogue)
       : sweep_(direction == Direction::kForward ? Sweep::forward(window, in.shape(), out.shape())
                                                 : Sweep::backward(window, in.shape(), out.shape())),
         in_(in.data<T>()),
-        out_(out.data<T>()),
+        result_(out),
+        epilogue_(epilogue),
         in_channels_(in.dim(4)),
         out_channels_(out.dim(4)),
         pixels_(out.size() / out_channels_),
         depth_(filter.size() / out_channels_),
         in_per_pixel_(divide_up(in.size(), pixels_)),
         by_dots_(prefers_dots(direction, window)),
-        packed_(is_packed_already(direction)
-                    ? 0
-                    : depth_ * (by_dots_ ? out_channels_ : kernels_.padded(out_channels_))),
-        filter_(is_packed_already(direction) ? filter.data<T>() : packed_.data()) {
-    if (by_dots_) {
-      transpose_filter(direction, filter.data<T>());
-    } else if (!is_packed_already(direction)) {
-      pack_filter(direction, filter.data<T>());
-    }
-  }
+        packed_(packed(direction, filter)),
+        filter_(packed_.data<T>()),
+        // Sums that are gathered in several passes would overwrite what the epilogue reads.
+        sums_(by_dots_ || depth_ > most_depth(std::min(kernels_.padded(out_channels_),
+                                                       kernels_.panel_width))
+                  ? room_for_sums(epilogue, out)
+                  : out),
+        out_(sums_.data<T>()),
+        finishes_tiles_(!by_dots_ && out_ == out.data<T>() && epilogue != Epilogue()) {}
 
   void run() const {
     const int64_t panels = kernels_.panels(out_channels_);
@@ -56,12 +57,34 @@ class DirectConvolution {
       convolve_band(Piece(pixels_, bands, task / panel_cuts),
                     Piece(panels, panel_cuts, task % panel_cuts));
     });
+    if (!finishes_tiles_) finish_all(epilogue_, sums_, result_);
   }
 
  private:
-  bool is_packed_already(Direction direction) const {
-    return direction == Direction::kForward && out_channels_ <= kernels_.panel_width &&
-           out_channels_ % kernels_.lanes == 0;
+  Tensor packed(Direction direction, const Tensor& filter) const {
+    if (direction == Direction::kForward && out_channels_ <= kernels_.panel_width &&
+        out_channels_ % kernels_.lanes == 0)
+      return filter;
+    const auto pack = [&] {
+      Tensor form(filter.dtype(),
+                  {depth_, by_dots_ ? out_channels_ : kernels_.padded(out_channels_)});
+      if (by_dots_) {
+        transpose_filter(direction, filter.data<T>(), form.data<T>());
+      } else {
+        pack_filter(direction, filter.data<T>(), form.data<T>());
+      }
+      return form;
+    };
+    const Tensor kept =
+        filter.form({kPackedFilterForm, static_cast<int64_t>(direction), depth_, in_channels_,
+                     out_channels_, by_dots_ ? 0 : kernels_.lanes, kernels_.panel_width, sizeof(T)},
+                    pack);
+    return kept ? kept : pack();
+  }
+
+  // As much of a panel of this width as the first-level cache holds.
+  int64_t most_depth(int64_t width) const {
+    return kernels_.block_depth * kernels_.panel_width / width * (tune[8] ? tune[8] : 1);
   }
 
   bool prefers_dots(Direction direction, const Window& window) const {
@@ -74,9 +97,8 @@ class DirectConvolution {
     return kernels_.prefers_dots(out_channels_, taps / joined, joined * in_channels_);
   }
 
-  void transpose_filter(Direction direction, const T* filter) const {
+  void transpose_filter(Direction direction, const T* filter, T* to) const {
     const int64_t taps = depth_ / in_channels_;
-    T* to = packed_.data();
     for (int64_t column = 0; column < out_channels_; ++column) {
       if (direction == Direction::kForward) {
         for (int64_t k = 0; k < depth_; ++k) *to++ = filter[k * out_channels_ + column];
@@ -89,7 +111,7 @@ class DirectConvolution {
     }
   }
 
-  void pack_filter(Direction direction, const T* filter) const {
+  void pack_filter(Direction direction, const T* filter, T* form) const {
     const int64_t taps = depth_ / in_channels_;
     const int64_t grain = kTaskWork / 16 / (in_channels_ * kernels_.panel_width);
     parallel_ranges(kernels_.panels(out_channels_) * taps, grain, [&](int64_t first, int64_t last) {
@@ -97,7 +119,7 @@ class DirectConvolution {
         const int64_t tap = i % taps;
         const int64_t column = i / taps * kernels_.panel_width;
         const int64_t columns = kernels_.columns_of(i / taps, out_channels_);
-        T* to = packed_.data() + column * depth_ + tap * in_channels_ * kernels_.padded(columns);
+        T* to = form + column * depth_ + tap * in_channels_ * kernels_.padded(columns);
         if (direction == Direction::kForward) {
           kernels_.pack(filter + tap * in_channels_ * out_channels_ + column, out_channels_, 1,
                         in_channels_, columns, to);
@@ -135,13 +157,15 @@ class DirectConvolution {
       for (int64_t panel = panels.first; panel < panels.last(); ++panel) {
         const int64_t column = panel * kernels_.panel_width;
         const int64_t columns = kernels_.columns_of(panel, out_channels_);
-        multiply_in_blocks(taps, {.a = {in_, 0, sources},
-                                  .a_step = 1,
-                                  .b = filter_ + column * depth_,
-                                  .b_step = kernels_.padded(columns),
-                                  .c = {out_ + column, 0, targets},
-                                  .rows = rows,
-                                  .columns = columns});
+        const Finish<T> finish = Finish<T>::of(epilogue_).at(column, column);
+        multiply_in_blocks(taps, finishes_tiles_ ? &finish : nullptr,
+                           {.a = {in_, 0, sources},
+                            .a_step = 1,
+                            .b = filter_ + column * depth_,
+                            .b_step = kernels_.padded(columns),
+                            .c = {out_ + column, 0, targets},
+                            .rows = rows,
+                            .columns = columns});
       }
     });
   }
@@ -161,13 +185,12 @@ class DirectConvolution {
     return taps;
   }
 
-  // Takes as much of the filter at a time as the first-level cache holds.
-  void multiply_in_blocks(const Segments& taps, PanelProduct<T> product) const {
+  void multiply_in_blocks(const Segments& taps, const Finish<T>* finish,
+                          PanelProduct<T> product) const {
     int64_t depth = 0;
     for (const Segment& tap : taps) depth += tap.depth;
-    const int64_t most_depth = kernels_.block_depth * (kernels_.panel_width / product.b_step);
-    const int64_t block_depth =
-        depth <= most_depth ? most_depth : divide_up(depth, divide_up(depth, most_depth));
+    const int64_t most = most_depth(product.b_step);
+    const int64_t block_depth = depth <= most ? most : divide_up(depth, divide_up(depth, most));
     Segments block;
     int64_t room = block_depth;
     for (Segment rest : taps) {
@@ -186,43 +209,48 @@ class DirectConvolution {
       }
     }
     product.segments = block;
+    product.finish = finish;
     kernels_.multiply(product);
   }
 
   const TileKernels<T>& kernels_ = tile_kernels<T>();
   Sweep sweep_;
   const T* in_;
-  T* out_;
+  Tensor& result_;
+  const Epilogue& epilogue_;
   int64_t in_channels_;
   int64_t out_channels_;
   int64_t pixels_;
   int64_t depth_;
   int64_t in_per_pixel_;
   bool by_dots_;
-  Workspace<T> packed_;
+  const Tensor packed_;
   // [panel, tap, input channel, padded column], or for dots [column, tap, input channel].
   const T* filter_;
+  Tensor sums_;
+  T* out_;
+  bool finishes_tiles_;
 };
 
 }  // namespace
 
 template <class T>
 void convolve_directly(Direction direction, const Window& window, const Tensor& in,
-                       const Tensor& filter, Tensor& out) {
+                       const Tensor& filter, Tensor& out, const Epilogue& epilogue) {
   // With so few channels, multiplying by padding is cheaper than sorting out the borders.
   if (direction == Direction::kForward && in.dim(4) <= 4 &&
       padding_growth(window, in.shape(), out.shape()) <= 2) {
     const Tensor padded = with_padding(window, in, out.shape());
     return DirectConvolution<T>(direction, {window.size, window.stride, window.dilation}, padded,
-                                filter, out)
+                                filter, out, epilogue)
         .run();
   }
-  DirectConvolution<T>(direction, window, in, filter, out).run();
+  DirectConvolution<T>(direction, window, in, filter, out, epilogue).run();
 }
 
 template void convolve_directly<float>(Direction, const Window&, const Tensor&, const Tensor&,
-                                       Tensor&);
+                                       Tensor&, const Epilogue&);
 template void convolve_directly<double>(Direction, const Window&, const Tensor&, const Tensor&,
-                                        Tensor&);
+                                        Tensor&, const Epilogue&);
 
 }  // namespace flowstone::products

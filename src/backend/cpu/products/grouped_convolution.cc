@@ -3,6 +3,7 @@
 
 #include "backend/cpu/products/grouped_convolution.h"
 
+#include "backend/cpu/products/finish.h"
 #include "backend/cpu/products/pieces.h"
 #include "backend/cpu/products/sweep.h"
 #include "core/thread_pool.h"
@@ -205,10 +206,8 @@ void for_groups(int64_t groups, const Tensor& a, const Tensor& b, Tensor& out,
   }
 }
 
-}  // namespace
-
-void convolve_groups(Direction direction, const Window& window, const Tensor& in,
-                     const Tensor& filter, Tensor& out) {
+void sum_groups(Direction direction, const Window& window, const Tensor& in, const Tensor& filter,
+                Tensor& out) {
   const bool is_forward = direction == Direction::kForward;
   if (filter.dim(3) > 1) {
     return for_groups((is_forward ? in : out).dim(4) / filter.dim(3), in, filter, out,
@@ -227,6 +226,15 @@ void convolve_groups(Direction direction, const Window& window, const Tensor& in
   depthwise(in, shares);
   cpu_backend().reduce(Combine::kSum, shares.reshaped({out.size(), channels / out.dim(4)}), {1},
                        out);
+}
+
+}  // namespace
+
+void convolve_groups(Direction direction, const Window& window, const Tensor& in,
+                     const Tensor& filter, Tensor& out, const Epilogue& epilogue) {
+  Tensor sums = room_for_sums(epilogue, out);
+  sum_groups(direction, window, in, filter, sums);
+  finish_all(epilogue, sums, out);
 }
 
 void filter_gradient_of_groups(const Window& window, const Tensor& x, const Tensor& dy,

@@ -7,7 +7,7 @@
 namespace flowstone::products {
 
 void convolve_groups(Direction direction, const Window& window, const Tensor& in,
-                     const Tensor& filter, Tensor& out);
+                     const Tensor& filter, Tensor& out, const Epilogue& epilogue);
 void filter_gradient_of_groups(const Window& window, const Tensor& x, const Tensor& dy,
                                Tensor& dfilter);
 

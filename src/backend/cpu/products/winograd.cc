@@ -1,395 +1,274 @@
-#include <atomic>
-#include <bit>
+#include <mutex>
+#include <vector>
 
-#include "backend/cpu/products/convolution.h"
 #include "backend/cpu/products/gemm.h"
-#include "backend/cpu/products/winograd_cursor.h"
+#include "backend/cpu/products/winograd_tiling.h"
 #include "core/thread_pool.h"
 
 namespace flowstone::products {
 namespace {
 
-// What a block may count on of the second-level cache.
-constexpr int64_t kCacheBytes = int64_t{1} << 20;
-// What a transform costs for each point and vector of channels, in vector multiply-adds.
-constexpr double kTransformCost = 10;
-constexpr double kFilterTransformCost = 16;
-
-enum class Goal { kOutput, kInputGradient, kFilterGradient };
-
-bool has_winograd_shape(const Window& window, const Shape& in, const Shape& out) {
-  const auto& size = window.size;
-  return size[0] == 1 && (size[1] == 3 || size[1] == 5) && size[2] == size[1] &&
-         window.stride == Window().stride && window.dilation == Window().dilation &&
-         window.pad_before[0] == 0 && in[1] == out[1];
-}
-
-// A convolution cut into tiles of outputs. At each point, the channels of a block of tiles meet
-// the filter in one matrix product. Blocks are transformed, multiplied and transformed back while
-// they are in cache.
+// At each point, the channels of a block of tiles meet the filter in one matrix product. Blocks are
+// transformed, multiplied and transformed back while they are in cache.
 template <class T>
 class Winograd {
  public:
-  Winograd(Goal goal, const Window& window, const Shape& in, const Shape& out)
-      : size_(window.size[1]),
-        side_(kWinogradTile + size_ - 1),
-        points_(side_ * side_),
-        transforms_(winograd_transforms<T>(size_)),
-        goal_(goal),
-        in_(in),
-        out_(out),
-        pad_top_(goal != Goal::kInputGradient ? window.pad_before[1]
-                                              : size_ - 1 - window.pad_before[1]),
-        pad_left_(goal != Goal::kInputGradient ? window.pad_before[2]
-                                               : size_ - 1 - window.pad_before[2]),
-        tiles_(out[0] * out[1] * divide_up(out[2], kWinogradTile) *
-               divide_up(out[3], kWinogradTile)),
-        in_width_(kernels_.padded(in[4])),
-        streams_filter_(goal != Goal::kFilterGradient && tiles_ <= kMostStreamedTiles &&
-                        bytes_of_filter_points() > kCacheBytes),
-        panel_width_(std::min(
-            goal == Goal::kFilterGradient || streams_filter_ ? kWidePanel : kernels_.panel_width,
-            kernels_.padded(out[4]))),
-        panels_(divide_up(out[4], panel_width_)),
-        filter_step_(point_step((streams_filter_ ? kStreamedRows : in[4]) * panel_width_)) {}
+  Winograd(Direction direction, const Window& window, const Tensor& in, const Tensor& filter,
+           Tensor& out, const Epilogue& epilogue)
+      : t_(direction, window, in.shape(), out.shape()),
+        direction_(direction),
+        in_(in.data<T>()),
+        filter_(filter),
+        out_(out.data<T>()),
+        finish_(Finish<T>::of(epilogue)),
+        filter_bytes_(t_.bytes_of_points(t_.ins, t_.out_vectors)),
+        // An odd number of cache lines spreads the points over all sets of the cache.
+        filter_step_((divide_up(t_.ins * t_.out_vectors * t_.lanes, kLine) | 1) * kLine),
+        is_by_taps_(tune[2] ? tune[2] == 1 : cost_by_taps() < cost_by_points()) {}
 
   bool is_faster() const {
-    if (4 * out_[4] <= kernels_.lanes)
-      return false;  // the direct method has ways to fill its vectors
-
-    const auto in_vectors = static_cast<double>(divide_up(in_[4], kernels_.lanes));
-    const auto out_vectors = static_cast<double>(divide_up(out_[4], kernels_.lanes));
-    const double product = static_cast<double>(in_[4]) * out_vectors;
-    const double per_point =
-        static_cast<double>(tiles_) * (product + kTransformCost * (in_vectors + out_vectors)) +
-        kFilterTransformCost * product;
-    const int64_t taps =
-        out_[0] * out_[1] * out_[2] * out_[3] * std::min(size_, in_[2]) * std::min(size_, in_[3]);
-    return 1.2 * static_cast<double>(points_) * per_point < static_cast<double>(taps) * product;
+    return t_.beats_direct_method(is_by_taps_ ? cost_by_taps() : cost_by_points());
   }
 
-  bool convolve(const T* in, const T* filter, T* out) const {
-    const Workspace<T> filter_points(streams_filter_ ? 0 : panels_ * points_ * filter_step_);
-    if (!streams_filter_) transform_whole_filter(filter, filter_points.data());
-    const int64_t wanted = tasks_for(work());
-    const int64_t threads = std::min<int64_t>(wanted, thread_count());
-    const int64_t blocks = divide_up(tiles_, block_tiles());
-    const int64_t panel_cuts = std::min(panels_, divide_up(threads, blocks));
-    const int64_t sharers = divide_up(threads, panel_cuts);
-    const int64_t cuts =
-        streams_filter_
-            ? 1
-            : std::min(tiles_, round_up(std::min(blocks, wanted > 1 ? 2 * wanted : 1), sharers));
-    std::atomic<bool> finite = true;
-    parallel_for(cuts * panel_cuts, [&](int64_t task) {
-      if (!convolve_tiles(in, streams_filter_ ? filter : filter_points.data(), out,
-                          Piece(tiles_, cuts, task / panel_cuts),
-                          Piece(panels_, panel_cuts, task % panel_cuts))) {
-        finite = false;
-      }
-    });
-    return finite;
-  }
-
-  bool filter_gradient(const T* x, const T* dy, T* dfilter) const {
-    // Parts of the sum, whose number follows from the shape alone. Each pays a filter transform.
-    const auto parts = static_cast<int64_t>(std::bit_floor<uint64_t>(
-        std::clamp<int64_t>(tiles_ / std::max<int64_t>(256, 4 * in_[4]), 1, 32)));
-    const int64_t size = size_ * size_ * in_[4] * out_[4];
-    const Workspace<T> partial(parts > 1 ? parts * size : 0);
-    const int64_t row_cuts =
-        std::clamp<int64_t>(tasks_for(work()) / (parts * panels_), 1,
-                            std::min<int64_t>(thread_count(), in_width_ / kernels_.lanes));
-    const int64_t cuts = std::max(row_cuts, divide_up(in_[4], kMostGradientRows));
-    std::atomic<bool> finite = true;
-    parallel_for(parts * panels_ * cuts, [&](int64_t task) {
-      const int64_t part = task / (panels_ * cuts);
-      Piece channels(in_width_ / kernels_.lanes, cuts, task % cuts);
-      channels.first *= kernels_.lanes;
-      channels.size = std::min(channels.size * kernels_.lanes, in_[4] - channels.first);
-      if (!sum_over_tiles(x, dy, parts > 1 ? partial.data() + part * size : dfilter,
-                          Piece(tiles_, parts, part), channels, task / cuts % panels_)) {
-        finite = false;
-      }
-    });
-    if (parts > 1) sum_parts(partial.data(), parts, size, dfilter);
-    return finite;
+  // Returns the patches that it has left out.
+  std::vector<Patch> run() {
+    const int64_t threads = std::min<int64_t>(tasks_for(t_.work()), thread_count());
+    const ThreadLimit limit(static_cast<int>(threads));
+    if (is_by_taps_) {
+      run_by_taps(threads);
+    } else {
+      run_by_points(threads);
+    }
+    return std::move(left_out_);
   }
 
  private:
-  // Columns taken together, whatever the vectors hold, where each panel repeats a pass over memory.
-  static constexpr int64_t kWidePanel = 256 / sizeof(T);
-  static constexpr int64_t kMostStreamedTiles = 64;
-  static constexpr int64_t kStreamedRows = 32;
-  static constexpr int64_t kTransformedRows = 16;
-  static constexpr int64_t kMostGradientRows = 64;
-  static constexpr int64_t kGradientBlock = 24;
+  static constexpr int64_t kLine = 64 / sizeof(T);
+  static constexpr int64_t kCacheBytes = WinogradTiling<T>::kCacheBytes;
+  // A transformed filter is four times as large as the filter.
+  static constexpr int64_t kMostKeptBytes = int64_t{4} << 20;
+  static constexpr int64_t kMostTilesByTaps = 64;
+  static constexpr int64_t kLargeBlock = 48;
 
-  // An odd number of cache lines spreads the points over all sets of the cache.
-  static int64_t point_step(int64_t elements) {
-    constexpr int64_t kLine = 64 / sizeof(T);
-    return (divide_up(elements, kLine) | 1) * kLine;
+  bool filter_is_far() const { return filter_bytes_ > kCacheBytes; }
+
+  double cost_by_points() const {
+    return static_cast<double>(round_up(t_.tiles, t_.products.group) + (filter_is_far() ? 40 : 12));
   }
 
-  int64_t columns_of(int64_t panel) const {
-    return std::min(panel_width_, out_[4] - panel * panel_width_);
+  double cost_by_taps() const {
+    const int64_t few = t_.products.few_tiles;
+    const double transform = t_.size == 3 ? 1.3 : 2.3;
+    return static_cast<double>(divide_up(t_.tiles, few)) * (static_cast<double>(few) + transform) +
+           2;
   }
 
-  double work() const {
-    return static_cast<double>(tiles_ * points_) *
-           static_cast<double>((in_[4] + 16) * (out_[4] + 16));
+  // Calls visit(piece of the filter) for one vector of input and one of output channels.
+  template <class Visit>
+  void with_filter_piece(int64_t in_vector, int64_t out_vector, const Visit& visit) const {
+    const int64_t row = in_vector * t_.lanes;
+    const int64_t column = out_vector * t_.lanes;
+    const int64_t rows = std::min(t_.lanes, t_.ins - row);
+    const int64_t columns = std::min(t_.lanes, t_.outs - column);
+    const int64_t tap_step = t_.ins * t_.outs;
+    const T* filter = filter_.data<T>();
+    const bool is_forward = direction_ == Direction::kForward;
+    if (is_forward && columns == t_.lanes)
+      return visit({filter + row * t_.outs + column, tap_step, t_.outs, rows});
+    constexpr int64_t kSquare = kLine * kLine;
+    alignas(64) T packed[25 * kSquare];
+    const int64_t taps = t_.size * t_.size;
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      T* to = packed + tap * kSquare;
+      if (is_forward) {
+        kernels_.pack(filter + tap * tap_step + row * t_.outs + column, t_.outs, 1, rows, columns,
+                      to);
+      } else {
+        kernels_.pack(filter + (taps - 1 - tap) * tap_step + column * t_.ins + row, 1, t_.ins, rows,
+                      columns, to);
+      }
+    }
+    visit({packed, kSquare, t_.lanes, rows});
   }
 
-  int64_t bytes_of_filter_points() const {
-    return points_ * in_[4] * kernels_.padded(out_[4]) * static_cast<int64_t>(sizeof(T));
+  void write_outputs(Block<T> block, const Tiles& tiles, const Piece& vectors) {
+    t_.transforms.to_output(block, tiles, t_.outputs(out_, vectors), finish_,
+                            [&](const Patch& patch) {
+                              const std::lock_guard lock(mutex_);
+                              left_out_.push_back(patch);
+                            });
+  }
+
+  // Few tiles would not repay writing the transformed filter to memory and reading it again.
+  void run_by_taps(int64_t threads) {
+    const int64_t few = t_.products.few_tiles;
+    const int64_t groups = divide_up(t_.tiles, few);
+    // Threads that share out a small filter would each transform all the tiles.
+    const bool by_tiles = tune[3] ? tune[3] == 1 : 4 * t_.tiles >= t_.outs;
+    const int64_t least_cuts = divide_up(t_.tiles, kMostTilesByTaps);
+    const int64_t vector_cuts =
+        std::min(t_.out_vectors, divide_up(threads, by_tiles ? groups : least_cuts));
+    const int64_t cuts = std::min(groups, round_up(least_cuts, divide_up(threads, vector_cuts)));
+    parallel_for(cuts * vector_cuts, [&](int64_t task) {
+      const Piece some(groups, cuts, task / vector_cuts);
+      const int64_t first = some.first * few;
+      convolve_by_taps(t_.some_tiles(first, std::min(some.size * few, t_.tiles - first)),
+                       Piece(t_.out_vectors, vector_cuts, task % vector_cuts));
+    });
+  }
+
+  void convolve_by_taps(const Tiles& tiles, const Piece& vectors) {
+    const int64_t step = t_.vector_step(tiles.count);
+    const int64_t panels =
+        divide_up(vectors.size, std::max<int64_t>(kCacheBytes / sizeof(T) / step, 1));
+    const Workspace<T> room((t_.in_vectors + divide_up(vectors.size, panels)) * step);
+    const Zeros<T> zeros(t_.side * t_.ins);
+    T* const sums = room.data() + t_.in_vectors * step;
+    t_.transforms.from_input(t_.inputs(in_, {t_.in_vectors, 1, 0}), tiles, zeros.data(),
+                             {room.data(), step});
+    for (int64_t index = 0; index < panels; ++index) {
+      Piece panel(vectors.size, panels, index);
+      panel.first += vectors.first;
+      for (int64_t k = 0; k < t_.in_vectors; ++k) {
+        for (int64_t v = 0; v < panel.size; ++v) {
+          with_filter_piece(k, panel.first + v, [&](const FilterPiece<T>& piece) {
+            t_.products.by_taps(room.data() + k * step, piece, sums + v * step, tiles.count, k > 0);
+          });
+        }
+      }
+      write_outputs({sums, step}, tiles, panel);
+    }
+  }
+
+  Tensor transformed_filter() const {
+    // Large enough to be aligned.
+    Tensor points(kDTypeOf<T>, {std::max<int64_t>(t_.points * filter_step_, 1024)});
+    const int64_t grain = kTaskWork / 4 / (t_.points * t_.lanes * t_.lanes);
+    parallel_ranges(t_.in_vectors * t_.out_vectors, grain, [&](int64_t first, int64_t last) {
+      const bool is_forward = direction_ == Direction::kForward;
+      for (int64_t i = first; i < last; ++i) {  // in the filter's own order
+        const int64_t k = is_forward ? i / t_.out_vectors : i % t_.in_vectors;
+        const int64_t v = is_forward ? i % t_.out_vectors : i / t_.in_vectors;
+        T* to = points.data<T>() + (v * t_.ins + k * t_.lanes) * t_.lanes;
+        with_filter_piece(k, v, [&](const FilterPiece<T>& piece) {
+          t_.transforms.from_filter(piece, to, filter_step_);
+        });
+      }
+    });
+    return points;
+  }
+
+  void run_by_points(int64_t threads) {
+    Tensor shared;
+    if (filter_bytes_ <= kMostKeptBytes) {
+      shared = filter_.form({kWinogradForm, static_cast<int64_t>(direction_), t_.size, t_.ins,
+                             t_.outs, t_.lanes, sizeof(T)},
+                            [&] { return transformed_filter(); });
+    }
+    // Transforming a small filter again takes less than fetching it from another core.
+    if (!shared && (filter_is_far() || tune[4] == 1)) shared = transformed_filter();
+    const int64_t group = t_.products.group;
+    const int64_t groups = divide_up(t_.tiles, group);
+    const int64_t vector_cuts =
+        std::min(t_.out_vectors,
+                 divide_up(threads, filter_is_far() ? divide_up(t_.tiles, kLargeBlock) : groups));
+    const int64_t sharers = divide_up(threads, vector_cuts);
+    const int64_t rounds = threads == 1 ? 1 : std::clamp<int64_t>(t_.tiles / (256 * sharers), 1, 4);
+    const int64_t cuts = std::min(groups, sharers * rounds);
+    parallel_for(cuts * vector_cuts, [&](int64_t task) {
+      const Piece some(groups, cuts, task / vector_cuts);
+      const int64_t first = some.first * group;
+      convolve_by_points(shared ? shared : transformed_filter(), first,
+                         std::min(some.last() * group, t_.tiles),
+                         Piece(t_.out_vectors, vector_cuts, task % vector_cuts));
+    });
   }
 
   // A filter that stays in cache beside a block allows small blocks. A larger one comes from afar
   // for every block, and should serve many tiles.
   int64_t block_tiles() const {
-    if (streams_filter_) return tiles_;
-    const int64_t filter_bytes = bytes_of_filter_points();
-    if (filter_bytes > kCacheBytes * 5 / 8) return 48;
-    if (filter_bytes < kCacheBytes / 4) return 24;
-    return panel_width_ == kernels_.panel_width ? 12 : 16;  // whole register tiles
+    if (tune[0]) return tune[0];  // TUNE
+    if (filter_is_far()) return kLargeBlock;
+    return filter_bytes_ <= kCacheBytes / 4 ? 8 : 16;
   }
 
-  Patch input_patch(const TileCursor& tile) const {
-    return tile.patch(in_, side_, pad_top_, pad_left_);
-  }
-
-  Patch filter_patch(int64_t corner, int64_t tap_step) const {
-    const auto size = static_cast<int>(size_);
-    return {corner, size_ * tap_step, tap_step, 0, size, 0, size};
-  }
-
-  // Into [point, row, column], for the input channels [first, last) of a panel.
-  void transform_filter(const T* filter, int64_t panel, int64_t first, int64_t last,
-                        T* points) const {
-    const int64_t taps = size_ * size_;
-    const int64_t column = panel * panel_width_;
-    const int64_t columns = columns_of(panel);
-    if (goal_ == Goal::kOutput) {
-      for (int64_t row = first; row < last; ++row, points += panel_width_) {
-        transforms_.from_filter(filter, filter_patch(row * out_[4] + column, in_[4] * out_[4]),
-                                columns, points, filter_step_);
+  void convolve_by_points(const Tensor& filter, int64_t first, int64_t last, const Piece& vectors) {
+    const int64_t most = round_up(divide_up(last - first, divide_up(last - first, block_tiles())),
+                                  t_.products.group);
+    const int64_t step = t_.vector_step(most);
+    const Workspace<T> room(std::max(t_.in_vectors, vectors.size) * step);
+    const Zeros<T> zeros(t_.side * t_.ins);
+    const Images<const T> inputs = t_.inputs(in_, {t_.in_vectors, 1, 0});
+    PointProducts<T> p = {.a = {room.data() + t_.point_step(), step},
+                          .b = filter.data<T>() + vectors.first * t_.ins * t_.lanes,
+                          .b_point_step = filter_step_,
+                          .b_vector_step = t_.ins * t_.lanes,
+                          .c = {room.data(), step},
+                          .vectors = vectors.size,
+                          .depth = t_.ins};
+    for (; first < last; first += most) {
+      const Tiles tiles = t_.some_tiles(first, std::min(most, last - first));
+      p.rows = tiles.count;
+      p.ahead.clear();
+      if (!filter_is_far()) {
+        t_.look_ahead(in_, t_.in, first + most, most, p.ahead);
+        for (const T* data : {static_cast<const T*>(out_), finish_.gate,
+                              finish_.addend != out_ ? finish_.addend : nullptr})
+          t_.look_ahead(data, t_.out, first, most, p.ahead);
+      } else if (vectors.size == t_.out_vectors && tune[1] != 1) {
+        p.ahead.push_back({p.b + filter_step_, filter_bytes_ - filter_bytes_ / t_.points});
       }
-      return;
+      t_.transforms.from_input(inputs, tiles, zeros.data(), p.a);
+      t_.products.by_points(p);
+      write_outputs(p.c, tiles, vectors);
     }
-    const int64_t step = point_step((last - first) * panel_width_);
-    const Workspace<T> mirrored(taps * step);
-    for (int64_t tap = 0; tap < taps; ++tap) {
-      kernels_.pack(filter + ((taps - 1 - tap) * out_[4] + column) * in_[4] + first, 1, in_[4],
-                    last - first, columns, mirrored.data() + tap * step);
-    }
-    for (int64_t row = 0; row < last - first; ++row, points += panel_width_) {
-      transforms_.from_filter(mirrored.data(), filter_patch(row * kernels_.padded(columns), step),
-                              columns, points, filter_step_);
-    }
-  }
-
-  // Into [panel, point, input channel, column].
-  void transform_whole_filter(const T* filter, T* points) const {
-    const int64_t groups = divide_up(in_[4], kTransformedRows);
-    const int64_t grain = kTaskWork / 16 / (points_ * kTransformedRows * panel_width_);
-    parallel_ranges(panels_ * groups, grain, [&](int64_t first, int64_t last) {
-      for (int64_t i = first; i < last; ++i) {
-        const int64_t panel = i / groups;
-        const int64_t row = i % groups * kTransformedRows;
-        transform_filter(filter, panel, row, std::min(row + kTransformedRows, in_[4]),
-                         points + panel * points_ * filter_step_ + row * panel_width_);
-      }
-    });
-  }
-
-  // `filter` is transformed already, unless it is streamed.
-  bool convolve_tiles(const T* in, const T* filter, T* out, const Piece& tiles,
-                      const Piece& panels) const {
-    const int64_t blocks = divide_up(tiles.size, block_tiles());
-    const int64_t most = std::min(block_tiles(), tiles.size);
-    const int64_t most_rows = streams_filter_ ? kStreamedRows : kernels_.block_depth;
-    const int64_t in_step = point_step(most * in_width_);
-    const int64_t out_step = point_step(most * panel_width_);
-    const Workspace<T> in_points(points_ * in_step);
-    const Workspace<T> out_points(points_ * out_step);
-    const Workspace<T> streamed(streams_filter_ ? points_ * filter_step_ : 0);
-    const bool filter_is_far = !streams_filter_ && bytes_of_filter_points() > kCacheBytes;
-    bool finite = true;
-    for (int64_t block = 0; block < blocks && finite; ++block) {
-      const int64_t count = std::min(most, tiles.size - block * most);
-      const int64_t start = tiles.first + block * most;
-      const TileCursor first(out_, start);
-      std::array<Upcoming, 2> images = {};
-      if (!streams_filter_)
-        images = {part_of(in, in_, start + count, count), part_of(out, out_, start, count)};
-      TileCursor tile = first;
-      for (int64_t i = 0; i < count; ++i, tile.advance()) {
-        transforms_.from_input(in, input_patch(tile), in_[4], in_points.data() + i * in_width_,
-                               in_step);
-      }
-      for (int64_t panel = panels.first; panel < panels.last(); ++panel) {
-        const int64_t columns = columns_of(panel);
-        for (int64_t row = 0; row < in_[4]; row += most_rows) {
-          const Segment segment = {row, 0, std::min(most_rows, in_[4] - row)};
-          if (streams_filter_)
-            transform_filter(filter, panel, row, row + segment.depth, streamed.data());
-          multiply_points(
-              {.a = {in_points.data(), in_width_},
-               .a_step = 1,
-               .b = streams_filter_ ? streamed.data()
-                                    : filter + panel * points_ * filter_step_ + row * panel_width_,
-               .b_step = panel_width_,
-               .c = {out_points.data(), panel_width_},
-               .rows = count,
-               .columns = kernels_.padded(columns),
-               .segments = {&segment, 1},
-               .accumulate = row > 0},
-              {in_step, filter_step_, out_step}, filter_is_far ? nullptr : &images);
-          images = {};
-        }
-        tile = first;
-        for (int64_t i = 0; i < count; ++i, tile.advance()) {
-          finite &= transforms_.to_output(out_points.data() + i * panel_width_, out_step, columns,
-                                          out + panel * panel_width_, tile.patch(out_));
-        }
-      }
-    }
-    return finite;
-  }
-
-  // About as much of `images` as `count` tiles cover, one line of patches beyond tile `first`.
-  // Fetched during the products, it does not hold up the transforms.
-  Upcoming part_of(const T* data, const Shape& images, int64_t first, int64_t count) const {
-    const int64_t size = images.size();
-    const int64_t per_tile = divide_up(size, tiles_);
-    const int64_t begin = std::min(size, first * per_tile + kWinogradTile * images[3] * images[4]);
-    const int64_t lines =
-        std::min(size - begin, count * per_tile) * static_cast<int64_t>(sizeof(T)) / 64;
-    return {data + begin, lines, 64, 64};
-  }
-
-  // `product` is that of the first point. The matrices of the next lie `steps` further on. Without
-  // `images` to prefetch, it prefetches those of B.
-  void multiply_points(PanelProduct<T> product, const std::array<int64_t, 3>& steps,
-                       const std::array<Upcoming, 2>* images) const {
-    const int64_t row_bytes = panel_width_ * static_cast<int64_t>(sizeof(T));
-    const int64_t columns = product.columns;
-    T* const c = product.c.data;
-    const T* const b = product.b;
-    product.prefetch_c = false;
-    for (int64_t point = 0; point < points_; ++point) {
-      if (images != nullptr) {
-        const Upcoming& image = (*images)[point % 2];
-        const int64_t share = image.rows / (points_ / 2);
-        product.upcoming = {static_cast<const char*>(image.data) + point / 2 * share * 64, share,
-                            64, 64};
-      } else if (point + 1 < points_) {
-        product.upcoming = {b + (point + 1) * steps[1], product.segments[0].depth, row_bytes,
-                            row_bytes};
-      }
-      for (int64_t column = 0; column < columns; column += kernels_.panel_width) {
-        product.b = b + point * steps[1] + column;
-        product.c.data = c + point * steps[2] + column;
-        product.columns = std::min(kernels_.panel_width, columns - column);
-        kernels_.multiply(product);
-        product.upcoming = {};
-      }
-      product.a.data += steps[0];
-    }
-  }
-
-  // These input channels and this panel of the filter's gradient, summed over these tiles.
-  bool sum_over_tiles(const T* x, const T* dy, T* dfilter, const Piece& tiles,
-                      const Piece& channels, int64_t panel) const {
-    const int64_t width = kernels_.padded(channels.size);
-    const int64_t column = panel * panel_width_;
-    const int64_t columns = columns_of(panel);
-    const int64_t blocks = divide_up(tiles.size, kGradientBlock);
-    const int64_t x_step = point_step(kGradientBlock * width);
-    const int64_t dy_step = point_step(kGradientBlock * panel_width_);
-    const int64_t sum_step = point_step(channels.size * panel_width_);
-    const Workspace<T> x_points(points_ * x_step);
-    const Workspace<T> dy_points(points_ * dy_step);
-    const Workspace<T> sums(points_ * sum_step);
-    TileCursor tile(out_, tiles.first);
-    for (int64_t index = 0; index < blocks; ++index) {
-      const Piece block(tiles.size, blocks, index);
-      for (int64_t i = 0; i < block.size; ++i, tile.advance()) {
-        transforms_.from_input(x + channels.first, input_patch(tile), channels.size,
-                               x_points.data() + i * width, x_step);
-        transforms_.from_output(dy + column, tile.patch(out_), columns,
-                                dy_points.data() + i * panel_width_, dy_step);
-      }
-      const Segment segment = {0, 0, block.size};
-      std::array<Upcoming, 2> images = {};
-      if (channels.size == in_[4])
-        images[0] = part_of(x, in_, tiles.first + block.last(), block.size);
-      if (panels_ == 1) images[1] = part_of(dy, out_, tiles.first + block.last(), block.size);
-      multiply_points({.a = {x_points.data(), 1},
-                       .a_step = width,
-                       .b = dy_points.data(),
-                       .b_step = panel_width_,
-                       .c = {sums.data(), panel_width_},
-                       .rows = channels.size,
-                       .columns = kernels_.padded(columns),
-                       .segments = {&segment, 1},
-                       .accumulate = index > 0},
-                      {x_step, dy_step, sum_step}, &images);
-    }
-    bool finite = true;
-    for (int64_t i = 0; i < channels.size; ++i) {
-      finite &= transforms_.to_filter(
-          sums.data() + i * panel_width_, sum_step, columns, dfilter,
-          filter_patch((channels.first + i) * out_[4] + column, in_[4] * out_[4]));
-    }
-    return finite;
   }
 
   const TileKernels<T>& kernels_ = tile_kernels<T>();
-  int64_t size_;  // of the filter
-  int64_t side_;  // of the square of points
-  int64_t points_;
-  const WinogradTransforms<T>& transforms_;
-  Goal goal_;
-  const Shape& in_;
-  const Shape& out_;
-  int64_t pad_top_;
-  int64_t pad_left_;
-
-  int64_t tiles_;
-  int64_t in_width_;  // the input channels, padded
-
-  // Whether all tiles form one block, and the filter is transformed piece by piece as it is used.
-  bool streams_filter_;
-  int64_t panel_width_;
-  int64_t panels_;
+  WinogradTiling<T> t_;
+  Direction direction_;
+  const T* in_;
+  const Tensor& filter_;
+  T* out_;
+  Finish<T> finish_;
+  int64_t filter_bytes_;  // once transformed
   int64_t filter_step_;
+  bool is_by_taps_;
+  std::mutex mutex_;
+  std::vector<Patch> left_out_;
 };
 
 }  // namespace
 
 template <class T>
 bool try_winograd(Direction direction, const Window& window, const Tensor& in, const Tensor& filter,
-                  Tensor& out) {
+                  Tensor& out, const Epilogue& epilogue) {
   if (!has_winograd_shape(window, in.shape(), out.shape())) return false;
-  const Winograd<T> method(direction == Direction::kForward ? Goal::kOutput : Goal::kInputGradient,
-                           window, in.shape(), out.shape());
-  return method.is_faster() && method.convolve(in.data<T>(), filter.data<T>(), out.data<T>());
+  Winograd<T> method(direction, window, in, filter, out, epilogue);
+  if (!method.is_faster()) return false;
+  const std::vector<Patch> left_out = method.run();
+  if (left_out.empty()) return true;
+
+  Tensor sums(out.dtype(), out.shape());
+  convolve_directly<T>(direction, window, in, filter, sums, {});
+  const Finish<T> finish = Finish<T>::of(epilogue);
+  const int64_t channels = out.dim(4);
+  for (const Patch& patch : left_out) {
+    const int64_t channel = patch.corner % channels;
+    const int64_t count = std::min(tile_kernels<T>().lanes, channels - channel);
+    for (int64_t i = 0; i < patch.rows; ++i) {
+      for (int64_t j = 0; j < patch.columns; ++j) {
+        const int64_t at = patch.corner + (i * out.dim(3) + j) * channels;
+        finish_rows(finish.at(at, channel), sums.data<T>() + at, 1, count, out.data<T>() + at);
+      }
+    }
+  }
+  return true;
 }
 
-template <class T>
-bool try_winograd_filter_gradient(const Window& window, const Tensor& x, const Tensor& dy,
-                                  Tensor& dfilter) {
-  if (!has_winograd_shape(window, x.shape(), dy.shape())) return false;
-  const Winograd<T> method(Goal::kFilterGradient, window, x.shape(), dy.shape());
-  return method.is_faster() && method.filter_gradient(x.data<T>(), dy.data<T>(), dfilter.data<T>());
-}
-
-template bool try_winograd<float>(Direction, const Window&, const Tensor&, const Tensor&, Tensor&);
-template bool try_winograd<double>(Direction, const Window&, const Tensor&, const Tensor&, Tensor&);
-template bool try_winograd_filter_gradient<float>(const Window&, const Tensor&, const Tensor&,
-                                                  Tensor&);
-template bool try_winograd_filter_gradient<double>(const Window&, const Tensor&, const Tensor&,
-                                                   Tensor&);
+template bool try_winograd<float>(Direction, const Window&, const Tensor&, const Tensor&, Tensor&,
+                                  const Epilogue&);
+template bool try_winograd<double>(Direction, const Window&, const Tensor&, const Tensor&, Tensor&,
+                                   const Epilogue&);
 
 }  // namespace flowstone::products

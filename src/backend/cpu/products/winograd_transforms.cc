@@ -1,201 +1,229 @@
-#include "backend/cpu/products/winograd_transforms.h"
-
-#include <array>
+#include "backend/cpu/products/winograd_kernels.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backend/cpu/products/winograd_transforms.cc"
 #include <hwy/foreach_target.h>
 
-#include "backend/cpu/products/vectors-inl.h"
+#include "backend/cpu/products/finish-inl.h"
+#include "backend/cpu/products/winograd_lines-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace flowstone::products::HWY_NAMESPACE {
 namespace {
 
-// The points are 0, pairs +a and -a that share their arithmetic, and infinity, in this order. Their
-// powers are exact in binary, and their spread around 1 keeps rounding errors small.
-template <int kCount>
-struct Points {
-  using Table = std::array<std::array<double, kCount>, kCount>;
+constexpr int kTile = kWinogradTile;
 
-  static constexpr double point(int i) {
-    constexpr std::array kMagnitudes =
-        kCount == 6 ? std::array{0.625, 1.5, 0.0} : std::array{1.0, 2.0, 0.5};
-    return i == 0 ? 0 : kMagnitudes[(i - 1) / 2] * (i % 2 == 1 ? 1 : -1);
+// Where a tile's outputs start.
+struct Cursor {
+  explicit Cursor(const Tiles& tiles)
+      : image(tiles.first / tiles.across / tiles.down),
+        top(tiles.first / tiles.across % tiles.down * kTile),
+        left(tiles.first % tiles.across * kTile) {}
+
+  void advance(const Tiles& tiles) {
+    if ((left += kTile) < tiles.across * kTile) return;
+    left = 0;
+    if ((top += kTile) < tiles.down * kTile) return;
+    top = 0;
+    ++image;
   }
 
-  static constexpr Table kPowers = [] {
-    Table powers = {};
-    for (int i = 0; i + 1 < kCount; ++i) {
-      for (int k = 0; k < kCount; ++k) powers[i][k] = k == 0 ? 1 : powers[i][k - 1] * point(i);
-    }
-    return powers;
-  }();
-
-  // The coefficients of each point's Lagrange polynomial. That of infinity is zero at all others.
-  static constexpr Table kLagrange = [] {
-    Table basis = {};
-    for (int i = 0; i < kCount; ++i) {
-      basis[i][0] = 1;
-      for (int root = 0; root + 1 < kCount; ++root) {
-        if (root == i) continue;
-        const double scale = i + 1 == kCount ? 1 : point(i) - point(root);
-        for (int k = kCount - 1; k >= 0; --k) {
-          basis[i][k] = ((k > 0 ? basis[i][k - 1] : 0) - point(root) * basis[i][k]) / scale;
-        }
-      }
-    }
-    return basis;
-  }();
+  int64_t image;
+  int64_t top;
+  int64_t left;
 };
 
-// The sum of weights[k] * values[k] for k = first, first + 2, ... below last.
-template <class T, class Weights>
-HWY_INLINE Vector<T> every_other(const Weights& weights, const Vector<T>* values, int first,
-                                 int last) {
-  const Tag<T> d;
-  Vector<T> sum = weights[first] == 1
-                      ? values[first]
-                      : hn::Mul(hn::Set(d, static_cast<T>(weights[first])), values[first]);
-  FLOWSTONE_UNROLLED for (int k = first + 2; k < last; k += 2) {
-    sum = hn::MulAdd(hn::Set(d, static_cast<T>(weights[k])), values[k], sum);
+// A square of pixels. Column j of a row starts at `start + j*step`, if it is among `columns`.
+template <class T, int kSize>
+struct Square {
+  const T* rows[kSize];
+  int64_t start;
+  int64_t step;
+  unsigned columns;
+};
+
+// The same square as whole vectors in `room`, from `lanes` channels of it.
+template <class T, int kSize>
+HWY_INLINE void fill_up(Square<T, kSize>& square, int64_t lanes, T* room) {
+  for (int j = 0; j < kSize; ++j) {
+    if ((square.columns >> j & 1U) == 0) continue;
+    FLOWSTONE_UNROLLED for (int i = 0; i < kSize; ++i) {
+      hn::Store(load_masked(lanes, square.rows[i] + (square.start + j * square.step)), Tag<T>(),
+                room + (i * kSize + j) * kLanes<T>);
+    }
   }
-  return sum;
+  FLOWSTONE_UNROLLED for (int i = 0; i < kSize; ++i) square.rows[i] = room + i * kSize * kLanes<T>;
+  square.start = 0;
+  square.step = kLanes<T>;
 }
 
-// The values at the points of the polynomial with these coefficients.
-template <class T, int kTerms, int kCount>
-struct Evaluate {
-  static constexpr int kIn = kTerms;
-  static constexpr int kOut = kCount;
-
-  static HWY_INLINE void apply(const Vector<T>* in, Vector<T>* out) {
-    out[0] = in[0];
-    FLOWSTONE_UNROLLED for (int i = 1; i + 1 < kCount; i += 2) {
-      const Vector<T> even = every_other<T>(Points<kCount>::kPowers[i], in, 0, kTerms);
-      const Vector<T> odd = every_other<T>(Points<kCount>::kPowers[i], in, 1, kTerms);
-      out[i] = hn::Add(even, odd);
-      out[i + 1] = hn::Sub(even, odd);
-    }
-    out[kCount - 1] = in[kTerms - 1];
-  }
-};
-
-// The transpose of Evaluate.
-template <class T, int kTerms, int kCount>
-struct Collect {
-  static constexpr int kIn = kCount;
-  static constexpr int kOut = kTerms;
-
-  static HWY_INLINE void apply(const Vector<T>* in, Vector<T>* out) {
-    FLOWSTONE_UNROLLED for (int i = 1; i + 1 < kCount; i += 2) {
-      const Vector<T> by_parity[2] = {hn::Add(in[i], in[i + 1]), hn::Sub(in[i], in[i + 1])};
-      FLOWSTONE_UNROLLED for (int k = 0; k < kTerms; ++k) {
-        const double power = Points<kCount>::kPowers[i][k];
-        const Vector<T> weight = hn::Set(Tag<T>(), static_cast<T>(power));
-        if (i > 1) {
-          out[k] = hn::MulAdd(weight, by_parity[k % 2], out[k]);
-        } else {
-          out[k] = power == 1 ? by_parity[k % 2] : hn::Mul(weight, by_parity[k % 2]);
-        }
-      }
-    }
-    out[0] = hn::Add(out[0], in[0]);
-    out[kTerms - 1] = hn::Add(out[kTerms - 1], in[kCount - 1]);
-  }
-};
-
-// The transpose of interpolating a polynomial from its values at the points.
-template <class T, int kCount>
-struct Spread {
-  static constexpr int kIn = kCount;
-  static constexpr int kOut = kCount;
-
-  static HWY_INLINE void apply(const Vector<T>* in, Vector<T>* out) {
-    constexpr auto& kBasis = Points<kCount>::kLagrange;
-    out[0] = every_other<T>(kBasis[0], in, 0, kCount);
-    FLOWSTONE_UNROLLED for (int i = 1; i + 1 < kCount; i += 2) {
-      const Vector<T> even = every_other<T>(kBasis[i], in, 2, kCount - 1);
-      const Vector<T> odd = every_other<T>(kBasis[i], in, 1, kCount - 1);
-      out[i] = hn::Add(even, odd);
-      out[i + 1] = hn::Sub(even, odd);
-    }
-    out[kCount - 1] = every_other<T>(kBasis[kCount - 1], in, 1, kCount);
-  }
-};
-
-// Applies Line along the rows of a patch and then along its columns.
-template <class T, class Line>
-void to_points(const T* data, const Patch& patch_in_memory, int64_t channels, T* points,
-               int64_t point_step) {
+// Applies Line along the columns of a square and then along its rows.
+template <class T, class Line, bool kIsFilter>
+HWY_INLINE void to_points(const Square<T, Line::kIn>& square, T* to, int64_t point_step) {
   const Tag<T> d;
-  const Patch patch = patch_in_memory;
-  Vector<T> half[Line::kIn][Line::kOut];
-  Vector<T> in[Line::kIn];
-  Vector<T> out[Line::kOut];
-  for (int i = 0; i < Line::kIn; ++i) {
-    if (i >= patch.top && i < patch.bottom) continue;
-    FLOWSTONE_UNROLLED for (int j = 0; j < Line::kOut; ++j) half[i][j] = hn::Zero(d);
-  }
-  const unsigned columns = (1U << patch.right) - (1U << patch.left);
-  for (int64_t c = 0; c < channels; c += kLanes<T>) {
-    for (int i = patch.top; i < patch.bottom; ++i) {
-      int64_t at = patch.corner + i * patch.row_step + c;
-      FLOWSTONE_UNROLLED for (int j = 0; j < Line::kIn; ++j, at += patch.column_step) {
-        in[j] = HWY_LIKELY(columns >> j & 1U) ? load_up_to(channels - c, data + at) : hn::Zero(d);
-      }
-      Line::apply(in, out);
-      FLOWSTONE_UNROLLED for (int j = 0; j < Line::kOut; ++j) half[i][j] = out[j];
-    }
-    for (int j = 0; j < Line::kOut; ++j) {
-      FLOWSTONE_UNROLLED for (int i = 0; i < Line::kIn; ++i) in[i] = half[i][j];
-      Line::apply(in, out);
-      FLOWSTONE_UNROLLED for (int i = 0; i < Line::kOut; ++i) {
-        hn::StoreU(out[i], d, points + (i * Line::kOut + j) * point_step + c);
-      }
-    }
-  }
-}
-
-template <class T, class Line>
-bool from_points(const T* points, int64_t point_step, int64_t channels, T* data,
-                 const Patch& patch_in_memory) {
-  const Tag<T> d;
-  const Patch patch = patch_in_memory;
   Vector<T> half[Line::kOut][Line::kIn];
   Vector<T> in[Line::kIn];
   Vector<T> out[Line::kOut];
-  Vector<T> poison = hn::Zero(d);  // turns into NaN with the first result that is not finite
-  for (int64_t c = 0; c < channels; c += kLanes<T>) {
-    for (int j = 0; j < Line::kIn; ++j) {
+  int64_t at = square.start;
+  FLOWSTONE_UNROLLED for (int j = 0; j < Line::kIn; ++j, at += square.step) {
+    FLOWSTONE_UNROLLED for (int i = 0; i < Line::kOut; ++i) out[i] = hn::Zero(d);
+    if (HWY_LIKELY(square.columns >> j & 1U)) {
       FLOWSTONE_UNROLLED for (int i = 0; i < Line::kIn; ++i) {
-        in[i] = hn::LoadU(d, points + (i * Line::kIn + j) * point_step + c);
+        in[i] = hn::LoadU(d, square.rows[i] + at);
       }
       Line::apply(in, out);
-      FLOWSTONE_UNROLLED for (int i = 0; i < Line::kOut; ++i) half[i][j] = out[i];
     }
-    for (int i = 0; i < patch.bottom; ++i) {
-      Line::apply(half[i], out);
-      Vector<T> total = out[0];
-      FLOWSTONE_UNROLLED for (int j = 0; j < Line::kOut; ++j) {
-        if (j > 0) total = hn::Add(total, out[j]);
-        if (j < patch.right)
-          store_up_to(channels - c, out[j],
-                      data + patch.corner + i * patch.row_step + j * patch.column_step + c);
-      }
-      poison = hn::MulAdd(total, hn::Zero(d), poison);
+    FLOWSTONE_UNROLLED for (int i = 0; i < Line::kOut; ++i) half[i][j] = out[i];
+  }
+  FLOWSTONE_UNROLLED for (int i = 0; i < Line::kOut; ++i) {
+    Line::apply(half[i], out);
+    FLOWSTONE_UNROLLED for (int j = 0; j < Line::kOut; ++j, to += point_step) {
+      if constexpr (kIsFilter)
+        out[j] = hn::Mul(out[j], hn::Set(d, Points<Line::kOut>::template kFactors<T>[i][j]));
+      hn::Store(out[j], d, to);
     }
   }
-  return hn::AllTrue(d, hn::Eq(poison, poison));
 }
 
-template <class T, int kSize, int kCount = kWinogradTile + kSize - 1>
+template <class T, class Line>
+void from_images(const Images<const T>& images, const Tiles& some, const T* zeros, Block<T> to) {
+  constexpr int kSize = Line::kIn;
+  const Images<const T> from = images;
+  const Tiles tiles = some;
+  alignas(64) T room[kSize * kSize * kLanes<T>];
+  const int64_t line = from.width * from.channels;
+  Cursor cursor(tiles);
+  for (int64_t tile = 0; tile < tiles.count; ++tile, cursor.advance(tiles)) {
+    const int64_t top = cursor.top - from.above;
+    const int64_t left = cursor.left - from.left_of;
+    const int64_t begin = std::clamp<int64_t>(-left, 0, kSize);
+    const int64_t end = std::clamp<int64_t>(from.width - left, 0, kSize);
+    const int64_t corner = (cursor.image * from.height + top) * line +
+                           std::clamp<int64_t>(left, 0, from.width) * from.channels;
+    Square<T, kSize> square = {
+        {}, from.first_channel - begin * from.channels, from.channels, (1U << end) - (1U << begin)};
+    FLOWSTONE_UNROLLED for (int i = 0; i < kSize; ++i) {
+      const bool is_inside = static_cast<uint64_t>(top + i) < static_cast<uint64_t>(from.height);
+      square.rows[i] = is_inside ? from.data + (corner + i * line) : zeros;
+    }
+    T* points = to.data + place_of<T, Line::kOut>(tile);
+    for (int64_t rest = from.last_channel - from.first_channel; rest > 0; rest -= kLanes<T>) {
+      if (HWY_UNLIKELY(rest < kLanes<T>)) fill_up(square, rest, room);
+      to_points<T, Line, false>(square, points, kPointStep<T>);
+      square.start += kLanes<T>;
+      points += to.vector_step;
+    }
+  }
+}
+
+template <class T, int kSize, int kSide>
+void from_filter(const FilterPiece<T>& from, T* to, int64_t point_step) {
+  Square<T, kSize> square = {{}, 0, from.tap_step, ~0U};
+  FLOWSTONE_UNROLLED for (int i = 0; i < kSize; ++i) {
+    square.rows[i] = from.data + i * kSize * from.tap_step;
+  }
+  for (int64_t row = 0; row < from.rows; ++row, square.start += from.row_step)
+    to_points<T, Evaluate<T, kSize, kSide>, true>(square, to + row * kLanes<T>, point_step);
+}
+
+// Returns whether the results are finite, judging by the corners, which every point reaches.
+template <class T, int kSize, int kSide, bool kIsFilter>
+HWY_INLINE bool from_points(const T* points, Vector<T> (&square)[kSize * kSize][1]) {
+  const Tag<T> d;
+  Vector<T> half[kSize][kSide];
+  Vector<T> in[kSide];
+  Vector<T> out[kSize];
+  FLOWSTONE_UNROLLED for (int j = 0; j < kSide; ++j) {
+    FLOWSTONE_UNROLLED for (int i = 0; i < kSide; ++i) {
+      in[i] = hn::Load(d, points + (i * kSide + j) * kPointStep<T>);
+      if constexpr (kIsFilter)
+        in[i] = hn::Mul(in[i], hn::Set(d, Points<kSide>::template kFactors<T>[i][j]));
+    }
+    Collect<T, kSize, kSide>::apply(in, out);
+    FLOWSTONE_UNROLLED for (int i = 0; i < kSize; ++i) half[i][j] = out[i];
+  }
+  FLOWSTONE_UNROLLED for (int i = 0; i < kSize; ++i) {
+    Collect<T, kSize, kSide>::apply(half[i], out);
+    FLOWSTONE_UNROLLED for (int j = 0; j < kSize; ++j) square[i * kSize + j][0] = out[j];
+  }
+  const Vector<T> total =
+      hn::Add(hn::Add(square[0][0], square[kSize - 1][0]), hn::Add(out[0], out[kSize - 1]));
+  return hn::AllTrue(d, hn::Eq(hn::Sub(total, total), hn::Zero(d)));
+}
+
+template <class T, int kSide>
+void to_output(Block<T> from, const Tiles& some, const Images<T>& images, const Finish<T>& finish,
+               FunctionRef<void(const Patch&)> report) {
+  constexpr int kPixels = kTile * kTile;
+  const Images<T> to = images;
+  const Tiles tiles = some;
+  const bool has_finish = !finish.is_empty();
+  Patch patch = {};
+  // A pixel outside the image has the place of an earlier one, which is written after it.
+  int64_t offsets[kPixels] = {};
+  Cursor cursor(tiles);
+  for (int64_t tile = 0; tile < tiles.count; ++tile, cursor.advance(tiles)) {
+    const int64_t rows = std::min<int64_t>(kTile, to.height - cursor.top);
+    const int64_t columns = std::min<int64_t>(kTile, to.width - cursor.left);
+    if (HWY_UNLIKELY(rows != patch.rows || columns != patch.columns)) {
+      patch = {0, rows, columns};
+      for (int64_t i = 0; i < kTile; ++i) {
+        for (int64_t j = 0; j < kTile; ++j) {
+          offsets[i * kTile + j] =
+              (std::min(i, rows - 1) * to.width + std::min(j, columns - 1)) * to.channels;
+        }
+      }
+    }
+    const int64_t corner =
+        ((cursor.image * to.height + cursor.top) * to.width + cursor.left) * to.channels;
+    const T* points = from.data + place_of<T, kSide>(tile);
+    for (int64_t channel = to.first_channel; channel < to.last_channel;
+         channel += kLanes<T>, points += from.vector_step) {
+      Vector<T> pixels[kPixels][1];
+      if (HWY_UNLIKELY(!(from_points<T, kTile, kSide, false>(points, pixels)))) {
+        report({corner + channel, rows, columns});
+        continue;
+      }
+      const int64_t lanes = std::min<int64_t>(kLanes<T>, to.last_channel - channel);
+      if (has_finish)
+        finish_tile<T>(finish.at(corner + channel, 0), offsets, channel, lanes, pixels);
+      T* out = to.data + corner + channel;
+      if (HWY_LIKELY(lanes == kLanes<T>)) {
+        FLOWSTONE_UNROLLED for (int i = kPixels - 1; i >= 0; --i) {
+          hn::StoreU(pixels[i][0], Tag<T>(), out + offsets[i]);
+        }
+      } else {
+        FLOWSTONE_UNROLLED for (int i = kPixels - 1; i >= 0; --i) {
+          store_up_to(lanes, pixels[i][0], out + offsets[i]);
+        }
+      }
+    }
+  }
+}
+
+template <class T, int kSize, int kSide>
+bool to_filter(Block<T> from, int64_t rows, int64_t columns, T* to, int64_t row_step,
+               int64_t tap_step) {
+  bool is_finite = true;
+  for (int64_t row = 0; row < rows; ++row) {
+    const T* points = from.data + place_of<T, kSide>(row);
+    for (int64_t column = 0; column < columns; column += kLanes<T>, points += from.vector_step) {
+      Vector<T> taps[kSize * kSize][1];
+      is_finite &= from_points<T, kSize, kSide, true>(points, taps);
+      for (int i = 0; i < kSize * kSize; ++i)
+        store_up_to(columns - column, taps[i][0], to + i * tap_step + row * row_step + column);
+    }
+  }
+  return is_finite;
+}
+
+template <class T, int kSize, int kSide = kTile + kSize - 1>
 constexpr WinogradTransforms<T> kTransforms = {
-    .from_input = to_points<T, Spread<T, kCount>>,
-    .from_filter = to_points<T, Evaluate<T, kSize, kCount>>,
-    .from_output = to_points<T, Evaluate<T, kWinogradTile, kCount>>,
-    .to_output = from_points<T, Collect<T, kWinogradTile, kCount>>,
-    .to_filter = from_points<T, Collect<T, kSize, kCount>>,
+    .from_input = from_images<T, Spread<T, kSide>>,
+    .from_output = from_images<T, Evaluate<T, kTile, kSide>>,
+    .from_filter = from_filter<T, kSize, kSide>,
+    .to_output = to_output<T, kSide>,
+    .to_filter = to_filter<T, kSize, kSide>,
 };
 
 const WinogradTransforms<float>* float_transforms(int64_t size) {

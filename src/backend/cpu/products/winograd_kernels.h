@@ -1,0 +1,120 @@
+#pragma once
+
+#include "backend/cpu/products/finish.h"
+#include "backend/cpu/products/pieces.h"
+#include "core/function_ref.h"
+#include "core/small_vector.h"
+
+namespace flowstone::products {
+
+// Winograd's method computes a square tile of outputs from products of polynomials' values at
+// kWinogradTile + size - 1 points along each axis, where size is the filter's.
+inline constexpr int kWinogradTile = 4;
+
+// Consecutive tiles of a batch of images, which are numbered line by line.
+struct Tiles {
+  int64_t down;  // in an image
+  int64_t across;
+  int64_t first;
+  int64_t count;
+};
+
+// The channels [first_channel, last_channel) of a batch of images. A tile's pixels start this far
+// above and left of its outputs, and read as zero outside the image.
+template <class T>
+struct Images {
+  T* data;
+  int64_t height;
+  int64_t width;
+  int64_t channels;
+  int64_t first_channel;
+  int64_t last_channel;
+  int64_t above = 0;
+  int64_t left_of = 0;
+};
+
+// Transformed tiles as [vector of channels, group of tiles, point, tile, lane], so that kernels
+// find all they need at fixed distances. Each group has room for one point more than there are.
+template <class T>
+struct Block {
+  T* data;
+  int64_t vector_step;
+};
+
+// A vector of output channels, for at most a vector of input channels.
+template <class T>
+struct FilterPiece {
+  const T* data;
+  int64_t tap_step;
+  int64_t row_step;  // between input channels
+  int64_t rows;
+};
+
+// Memory that is fetched bit by bit during the products, so that it holds up no transform.
+struct Ahead {
+  const void* data;
+  int64_t bytes;
+};
+inline constexpr int kMostAheads = 5;
+using Aheads = SmallVector<Ahead, kMostAheads>;
+
+// For each point, c[row][column] = the sum over k < depth of a[row][k] * b[k][column].
+template <class T>
+struct PointProducts {
+  Block<T> a;
+  const T* b;
+  int64_t b_point_step;
+  int64_t b_vector_step;
+  Block<T> c;
+  int64_t rows;
+  int64_t vectors;  // of columns
+  int64_t depth;
+  bool accumulate = false;
+  Aheads ahead = {};
+};
+
+// One vector of channels of the part of a tile that lies in the image.
+struct Patch {
+  int64_t corner;  // in elements from the first image's first
+  int64_t rows;
+  int64_t columns;
+};
+
+template <class T>
+struct WinogradTransforms {
+  // `zeros` is as long as a line of a tile's pixels.
+  using FromImages = void (*)(const Images<const T>& from, const Tiles& tiles, const T* zeros,
+                              Block<T> to);
+  FromImages from_input;
+  FromImages from_output;
+  // Into [point, input channel, lane].
+  void (*from_filter)(const FilterPiece<T>& from, T* to, int64_t point_step);
+  // A patch that is not finite is reported and left untouched: the method spreads NaN over tiles.
+  void (*to_output)(Block<T> from, const Tiles& tiles, const Images<T>& to, const Finish<T>& finish,
+                    FunctionRef<void(const Patch&)> report);
+  // The block's tiles stand for `rows` input channels. Returns false if a result is not finite.
+  bool (*to_filter)(Block<T> from, int64_t rows, int64_t columns, T* to, int64_t row_step,
+                    int64_t tap_step);
+};
+
+template <class T>
+struct WinogradProducts {
+  int64_t lanes;
+  int64_t group;      // tiles
+  int64_t few_tiles;  // that by_taps takes together
+
+  // Rows are tiles, and B is [point, vector, input channel, lane]. C may be A, one point earlier.
+  void (*by_points)(const PointProducts<T>& products);
+  // Rows are A's channels. The sum runs over tiles, and B is a Block too.
+  void (*over_tiles)(const PointProducts<T>& products);
+  // As by_points, for one vector of A and one of C. It transforms the filter in registers.
+  void (*by_taps)(const T* a, const FilterPiece<T>& filter, T* c, int64_t tiles, bool accumulate);
+};
+
+// For the current SIMD target, and a filter of size 3 or 5.
+template <class T>
+const WinogradTransforms<T>& winograd_transforms(int64_t size);
+template <class T>
+const WinogradProducts<T>& winograd_products(int64_t size);
+
+}  // namespace flowstone::products

@@ -1,0 +1,128 @@
+#pragma once
+
+#include "backend/cpu/products/convolution.h"
+#include "backend/cpu/products/winograd_kernels.h"
+
+namespace flowstone::products {
+extern int tune[16];  // TUNE
+
+inline bool has_winograd_shape(const Window& window, const Shape& in, const Shape& out) {
+  const auto& size = window.size;
+  return size[0] == 1 && (size[1] == 3 || size[1] == 5) && size[2] == size[1] &&
+         window.stride == Window().stride && window.dilation == Window().dilation &&
+         window.pad_before[0] == 0 && in[1] == out[1];
+}
+
+// A convolution from the images `in` to the images `out`, cut into tiles of outputs.
+template <class T>
+struct WinogradTiling {
+  // What a thread may count on of the second-level cache.
+  static constexpr int64_t kCacheBytes = int64_t{640} << 10;
+
+  WinogradTiling(Direction direction, const Window& window, const Shape& from, const Shape& to)
+      : size(window.size[1]),
+        side(kWinogradTile + size - 1),
+        points(side * side),
+        transforms(winograd_transforms<T>(size)),
+        products(winograd_products<T>(size)),
+        lanes(products.lanes),
+        in(from),
+        out(to),
+        ins(in[4]),
+        outs(out[4]),
+        in_vectors(divide_up(ins, lanes)),
+        out_vectors(divide_up(outs, lanes)),
+        above(direction == Direction::kForward ? window.pad_before[1]
+                                               : size - 1 - window.pad_before[1]),
+        left_of(direction == Direction::kForward ? window.pad_before[2]
+                                                 : size - 1 - window.pad_before[2]),
+        down(divide_up(out[2], kWinogradTile)),
+        across(divide_up(out[3], kWinogradTile)),
+        tiles(out[0] * out[1] * down * across) {}
+
+  // `per_point` is the cost in multiply-adds of one point of all tiles, for one input channel and
+  // one vector of output channels.
+  bool beats_direct_method(double per_point) const {
+    constexpr double kTransformCost = 8;  // for a point and a vector of channels
+    if (tune[15]) return tune[15] == 1;   // TUNE
+    const auto product = static_cast<double>(ins * out_vectors);
+    const double transforms_cost =
+        kTransformCost * static_cast<double>(tiles * (in_vectors + out_vectors));
+    const int64_t taps =
+        out[0] * out[1] * out[2] * out[3] * std::min(size, in[2]) * std::min(size, in[3]);
+    // With a few output channels, the direct method has ways to fill its vectors.
+    const double fill = std::min(1.0, 3.0 * static_cast<double>(outs) / static_cast<double>(lanes));
+    return static_cast<double>(points) * (per_point * product + transforms_cost) <
+           static_cast<double>(taps) * product * fill;
+  }
+
+  // In the units of tasks_for.
+  double work() const {
+    return static_cast<double>(tiles * points) * static_cast<double>((ins + 16) * (outs + 16));
+  }
+
+  int64_t bytes_of_points(int64_t rows, int64_t vectors) const {
+    return points * rows * vectors * lanes * static_cast<int64_t>(sizeof(T));
+  }
+  // That of a Block of so many tiles.
+  int64_t vector_step(int64_t count) const {
+    return round_up(count, products.group) * (points + 1) * lanes;
+  }
+  int64_t point_step() const { return products.group * lanes; }
+
+  Tiles some_tiles(int64_t first, int64_t count) const { return {down, across, first, count}; }
+  Images<const T> inputs(const T* data, const Piece& vectors) const {
+    return {data,  in[2],  in[3], ins, vectors.first * lanes, std::min(vectors.last() * lanes, ins),
+            above, left_of};
+  }
+  template <class Element>
+  Images<Element> outputs(Element* data, const Piece& vectors) const {
+    return {
+        data, out[2], out[3], outs, vectors.first * lanes, std::min(vectors.last() * lanes, outs)};
+  }
+
+  // About as much of `images` as `count` tiles cover, one line of tiles beyond tile `first`.
+  // Nothing if they are small enough to be in cache.
+  void look_ahead(const T* data, const Shape& images, int64_t first, int64_t count,
+                  Aheads& aheads) const {
+    constexpr auto kSize = static_cast<int64_t>(sizeof(T));
+    const int64_t total = images.size();
+    if (data == nullptr || total * kSize <= kCacheBytes / 2 || tune[1] == 1) return;
+    const int64_t line = images[3] * images[4];
+    const int64_t per_image = down * across;
+    const int64_t image = images[2] * line;
+    const auto start = [&](int64_t tile) {
+      const int64_t within = std::min(image, tile % per_image * kWinogradTile * line / across);
+      return std::min(total, tile / per_image * image + within + kWinogradTile * line);
+    };
+    const int64_t begin = start(first);
+    aheads.push_back({data + begin, (start(first + count) - begin) * kSize});
+  }
+
+  int64_t size;  // of the filter
+  int64_t side;  // of the square of points
+  int64_t points;
+  const WinogradTransforms<T>& transforms;
+  const WinogradProducts<T>& products;
+  int64_t lanes;
+  const Shape& in;
+  const Shape& out;
+  int64_t ins;
+  int64_t outs;
+  int64_t in_vectors;
+  int64_t out_vectors;
+  int64_t above;
+  int64_t left_of;
+  int64_t down;
+  int64_t across;
+  int64_t tiles;
+};
+
+// What pixels outside the images read as.
+template <class T>
+class Zeros : public Workspace<T> {
+ public:
+  explicit Zeros(int64_t count) : Workspace<T>(count) { std::fill_n(this->data(), count, T{0}); }
+};
+
+}  // namespace flowstone::products
