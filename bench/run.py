@@ -32,6 +32,8 @@ CHANGING_SHAPES = ["mlp", "cnn", "char_rnn", "pinn", "transformer"]
 OTHER_WORKLOADS = ["scalar_loop", "records", "jpeg", "csv_queue"]
 PEERS = ["tf1", "tf2", "tf2-eigen", "torch", "jax", "onnxruntime"]
 FLOWSTONE: Command = [sys.executable, "-m", "flowstone", "run"]
+# Otherwise glibc hands large tensors back, and PyTorch pays for their pages at every step.
+KEEP_FREED_MEMORY = [f"MALLOC_TRIM_THRESHOLD_={2**30}", f"MALLOC_MMAP_THRESHOLD_={2**25}"]
 
 MEAN_TARGET = 1.5
 SHAPES_TARGET = 1.2
@@ -57,7 +59,8 @@ def commands_for(name: str, options: argparse.Namespace, numbers: Path) -> dict[
         commands["tf2-eigen"] = ["TF_ENABLE_ONEDNN_OPTS=0", options.tf2, tf1_script]
     if options.others and name in STEPS:
         for peer in ["torch", "jax"] + ["onnxruntime"] * (name == "resnet_inference"):
-            commands[peer] = [options.others, BENCH / "peers" / f"with_{peer}.py", name, numbers]
+            path = BENCH / "peers" / f"with_{peer}.py"
+            commands[peer] = [*KEEP_FREED_MEMORY, options.others, path, name, numbers]
     return {each: commands[each] for each in ["flowstone", *options.peers] if each in commands}
 
 

@@ -210,16 +210,23 @@ def pinn() -> None:
                 hidden = jnp.tanh(dense(each, hidden))
             return dense(each, hidden)
 
-        def derive(function: Callable[[Array], Any], at: Array) -> Any:
-            return jax.jvp(function, [at], [jnp.ones_like(at)])
+        def with_slopes(x: Array) -> tuple[Array, ...]:
+            u, backward = jax.vjp(network, x, t)
+            return u, *backward(jnp.ones_like(u))
 
-        (u, u_x), (_, u_xx) = derive(partial(derive, partial(network, t=t)), x)
-        _, u_t = derive(partial(network, x), t)
+        # Forward over reverse mode is faster here than forward mode twice.
+        (u, u_x, u_t), (_, u_xx, _) = jax.jvp(with_slopes, [x], [jnp.ones_like(x)])
         residual = u_t + u * u_x - 0.01 / jnp.pi * u_xx
         x_edge, t_edge, u_edge = edge
         return jnp.mean(residual**2) + jnp.mean((network(x_edge, t_edge) - u_edge) ** 2)
 
     train(loss, adam(1e-3))
+
+
+def attention(*heads: Array) -> Array:
+    """Faster on a CPU than nn.dot_product_attention."""
+    query, key, value = (each.swapaxes(1, 2) for each in heads)
+    return (nn.softmax(query @ key.mT * query.shape[-1] ** -0.5) @ value).swapaxes(1, 2)
 
 
 def transformer() -> None:
@@ -230,7 +237,7 @@ def transformer() -> None:
         x = (next(weights)[tokens] + next(weights)[: tokens.shape[1]]).reshape(tokens.size, -1)
         for _ in range(2):
             heads = (dense(weights, x).reshape(*tokens.shape, HEADS, -1) for _ in range(3))
-            x = layer_norm(x + dense(weights, nn.dot_product_attention(*heads).reshape(x.shape)))
+            x = layer_norm(x + dense(weights, attention(*heads).reshape(x.shape)))
             x = layer_norm(x + dense(weights, nn.gelu(dense(weights, x))))
         return cross_entropy(dense(weights, x), y)
 
