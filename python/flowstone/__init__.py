@@ -109,6 +109,7 @@ __getattr__, __dir__ = _lazy_namespace(
         "feature_column",
         "graph_util",
         "nest",
+        "profiler",
         "queue",
         "random",
         "sets",

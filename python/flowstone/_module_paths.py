@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from flowstone._namespace import missing_name
-from flowstone._refusals import DEBUGGER, EAGER, KERAS, TIMELINE, refused
+from flowstone._refusals import DEBUGGER, EAGER, KERAS, refused
 
 # Modules, and where their names are looked for, in order: "tf" or a module below it, or
 # NAME=MODULE:ATTRIBUTE for one name. A module in _REFUSALS refuses every name.
@@ -21,7 +21,7 @@ _TABLE: dict[str, str | dict[str, str]] = {
     "python.client": {
         "device_lib": "list_local_devices=test._machine:list_local_devices",
         "session": "tf BaseSession=tf:Session",
-        "timeline": "TIMELINE",
+        "timeline": "Timeline=_profiling.timeline:Timeline",
     },
     "python.debug": "DEBUGGER",
     "python.data": "data",
@@ -76,6 +76,7 @@ _TABLE: dict[str, str | dict[str, str]] = {
         "googletest test": "test",
         "tf_logging": "logging",
     },
+    "python.profiler": {"model_analyzer option_builder": "profiler"},
     "python.pywrap_tensorflow": "NewCheckpointReader=train:NewCheckpointReader",
     "python.saved_model": {
         name: f"saved_model.{name}"
@@ -130,7 +131,7 @@ _TABLE: dict[str, str | dict[str, str]] = {
     "python.keras.models": "KERAS",
     "python.keras.utils": "keras.utils",
 }
-_REFUSALS = {"EAGER": EAGER, "KERAS": KERAS, "DEBUGGER": DEBUGGER, "TIMELINE": TIMELINE}
+_REFUSALS = {"EAGER": EAGER, "KERAS": KERAS, "DEBUGGER": DEBUGGER}
 
 
 def _flatten() -> dict[str, list[str]]:

@@ -8,7 +8,6 @@ from typing import Any, NoReturn
 EAGER = "flowstone has no eager execution. Build a graph, and use tf.gradients and a Session"
 KERAS = "flowstone has no Keras models. Use tf.layers, tf.losses and tf.train"
 DEBUGGER = "flowstone has no interactive debugger. Use tf.Print and tf.check_numerics"
-TIMELINE = "flowstone records no timelines. Session.explain shows what a run executes"
 
 
 class Refused(type):

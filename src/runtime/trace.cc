@@ -51,7 +51,11 @@ double flops_of(const Instruction& instruction, std::span<const TensorInfo> inpu
     if (!input.shape.is_known()) return 0;
     infos.push_back(&input);
   }
-  return elementwise + node.op->flops(ShapeContext(node, infos, outputs));
+  try {
+    return elementwise + node.op->flops(ShapeContext(node, infos, outputs));
+  } catch (const Error&) {
+    return 0;  // some of an empty tensor's sizes may overflow when multiplied
+  }
 }
 
 Profile::Source source_of(const Node& node) {

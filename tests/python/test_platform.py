@@ -163,8 +163,5 @@ def test_generated_builders_take_attrs_by_position():
 
 def test_optional_tools_import_and_are_refused_when_called():
     debug = importlib.import_module("flowstone.python.debug")
-    timeline = importlib.import_module("flowstone.python.client.timeline")
-    with pytest.raises(NotImplementedError, match="no timelines"):
-        timeline.Timeline(tf.RunMetadata().step_stats)
     with pytest.raises(NotImplementedError, match="no interactive debugger"):
         debug.LocalCLIDebugWrapperSession(None)

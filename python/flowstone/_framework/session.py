@@ -108,6 +108,8 @@ class Session:
         self, fetches: Any, feed_dict: Any = None, options: Any = None, run_metadata: Any = None
     ) -> Any:
         """Computes `fetches`, which may be nested, and returns their values nested alike."""
+        if run_metadata is not None:
+            return self._run_with_metadata(fetches, feed_dict, options, run_metadata)
         timeout_ms = 0
         if options is not None:
             _check_message(options, "RunOptions", "options")
@@ -121,6 +123,16 @@ class Session:
             self._raise_if_runner_failed(end)
             raise
         return nest_results(fetches, iter(values))
+
+    def _run_with_metadata(self, fetches: Any, feed_dict: Any, options: Any, metadata: Any) -> Any:
+        _check_message(metadata, "RunMetadata", "run_metadata")
+        metadata.Clear()
+        if not getattr(options, "trace_level", 0):
+            return Session.run(self, fetches, feed_dict, options)
+        from flowstone._profiling.step_stats import tracing
+
+        with tracing(metadata, self.list_devices()[0].name):
+            return Session.run(self, fetches, feed_dict, options)
 
     def _repeat(self, fetch: Any) -> None:
         """Runs `fetch` over and over for some milliseconds, without coming back to Python."""

@@ -61,7 +61,8 @@ def _place(node: Source) -> str:
 
 def _code(origin: str) -> str:
     file, _, line = origin.rpartition(":")
-    return _shortened(linecache.getline(file, int(line)).strip(), _LONGEST_CODE) if file else ""
+    code = linecache.getline(file, int(line)).strip() if file else ""
+    return code if len(code) <= _LONGEST_CODE else f"{code[: _LONGEST_CODE - 3]}..."
 
 
 def _table(title: str, rows: Iterable[tuple[str, _Total]], limit: int) -> Iterator[str]:
@@ -73,7 +74,8 @@ def _table(title: str, rows: Iterable[tuple[str, _Total]], limit: int) -> Iterat
     yield ""
     yield f"{'time':>10} {'share':>6} {'calls':>10} {'each':>10} {'GFLOP/s':>8}  {title}"
     for label, total in ordered:
-        rate = f"{total.flops / total.nanoseconds:.1f}" if total.flops and total.nanoseconds else ""
+        gigaflops = total.flops / max(total.nanoseconds, 1)
+        rate = f"{gigaflops:.1f}" if gigaflops >= 0.05 else ""
         yield (
             f"{_duration(total.nanoseconds):>10} {total.nanoseconds / whole:6.1%} "
             f"{total.calls:10,} {_duration(total.nanoseconds / total.calls):>10} {rate:>8}  {label}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -169,6 +170,47 @@ class FinalOpsHook(SessionRunHook):
             self.final_ops_values = session.run(self._final_ops, self._feeds)
 
 
-class ProfilerHook(SessionRunHook):
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        raise NotImplementedError("flowstone records no timelines, so it has no ProfilerHook.")
+class ProfilerHook(GlobalStepHook):
+    """Traces a run every so often, for `timeline-STEP.json` and for TensorBoard."""
+
+    def __init__(
+        self,
+        save_steps: int | None = None,
+        save_secs: float | None = None,
+        output_dir: str | os.PathLike[str] = "",
+        show_dataflow: bool = True,
+        show_memory: bool = False,
+    ) -> None:
+        self._timer = SecondOrStepTimer(save_secs, save_steps)
+        self._folder = os.fspath(output_dir) or os.curdir
+        self._shown = show_dataflow, show_memory
+        self._writer = tf.summary.FileWriterCache.get(self._folder)
+
+    def begin(self) -> None:
+        super().begin()
+        self._next_step: int | None = None
+
+    def before_run(self, run_context: SessionRunContext) -> SessionRunArgs | None:
+        # The first run is not typical: it makes the plan.
+        step = self._next_step
+        self._is_due = step is not None and self._timer.should_trigger_for_step(step)
+        if not self._is_due:
+            return None
+        return SessionRunArgs(None, options=tf.RunOptions(trace_level=tf.RunOptions.FULL_TRACE))
+
+    def after_run(self, run_context: SessionRunContext, run_values: SessionRunValues) -> None:
+        from flowstone._profiling.timeline import Timeline
+
+        step = self._step(run_context.session)
+        if self._next_step is None:
+            self._timer.update_last_triggered_step(step - 1)
+        self._next_step = step + 1
+        if not self._is_due:
+            return
+        self._timer.update_last_triggered_step(step)
+        path = os.path.join(self._folder, f"timeline-{step}.json")
+        tf.logging.info("Saving timeline for %d into '%s'.", step, path)
+        timeline = Timeline(run_values.run_metadata.step_stats)
+        with open(path, "w", encoding="utf-8") as file:
+            file.write(timeline.generate_chrome_trace_format(*self._shown))
+        self._writer.add_run_metadata(run_values.run_metadata, f"step_{step}")
