@@ -14,9 +14,9 @@ constexpr std::size_t kMostVariants = 4096;  // of one request, with or without 
 constexpr std::size_t kMostBytes = std::size_t{128} << 20;
 
 // In nanoseconds, from the training steps in bench/.
-constexpr double kPlanningPerRequest = 10000;
-constexpr double kPlanningPerNode = 700;
-constexpr double kSavingPerNode = 30;
+constexpr double kPlanningPerRequest = 30000;
+constexpr double kPlanningPerNode = 2000;
+constexpr double kSavingPerNode = 50;
 constexpr double kSavingPerElement = 0.1;
 
 // With the executor's share.

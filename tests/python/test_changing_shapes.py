@@ -85,7 +85,7 @@ def test_small_shapes_share_a_plan_until_they_recur():
     assert feeds_line(session, y, x, data(2, 3)) == "feed %0: float32[2,3]"
     assert feeds_line(session, y, x, data(4, 3)) == "feed %0: float32[?,3]"
     assert feeds_line(session, y, x, data(4, 5)) == "feed %0: float32[?,?]"
-    for _ in range(60):
+    for _ in range(100):
         for rows in range(1, 41):
             session.run(y, {x: np.zeros((rows, 2), np.float32)})
     for rows in range(1, 41):
@@ -95,16 +95,16 @@ def test_small_shapes_share_a_plan_until_they_recur():
 def test_a_large_step_gets_a_plan_for_each_shape_at_once():
     x = tf.placeholder(tf.float32, [None])
     y, session = chain(x), tf.Session()
-    for size in [3, 100000, 100001, 100000]:
+    for size in [3, 300000, 300001, 300000]:
         assert feeds_line(session, y, x, data(size)) == f"feed %0: float32[{size}]"
 
 
 def test_large_folded_constants_follow_the_shapes_they_depend_on():
     x = tf.placeholder(tf.float32, [None])
-    table = data(200000)
+    table = data(400000)
     y = chain(x * tf.negative(tf.constant(table))[: tf.size(x)])
     session = tf.Session()
-    for size in [100000, 100001, 100000]:
+    for size in [300000, 300001, 300000]:
         feeds = {x: data(size)}
         assert outcome(session, [y], feeds) == outcome(plain_session(), [y], feeds)
 

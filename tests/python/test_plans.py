@@ -127,7 +127,7 @@ def test_generic_and_specialised_plans_agree_to_the_bit():
     feed = {x: np.random.RandomState(1).randn(9, 5)}
     assert "[?,5]" in session.explain(fetches, feed)
     generic = session.run(fetches, feed)
-    for _ in range(5):
+    for _ in range(200):
         specialised = session.run(fetches, feed)
     assert "[9,5]" in session.explain(fetches, feed)
     assert [a.tobytes() for a in generic] == [b.tobytes() for b in specialised]
