@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "graph/expansion.h"
 #include "ops/channels.h"
 #include "ops/common.h"
 
@@ -38,74 +39,167 @@ void grad_shape(ShapeContext& c) {
   c.set_output(4, {0});
 }
 
-Tensor inverse_deviation(KernelContext& k, const Tensor& variance) {
-  return k.map([](Expr v, Expr epsilon) { return 1 / sqrt(v + epsilon); }, variance,
-               Tensor::scalar(k.attr("epsilon").as_float()));
+// Each op is a stage that finds numbers for each channel, and then one elementwise formula. Plans
+// keep the two apart, so that the formula fuses with its neighbours.
+
+Tensor epsilon_of(const Node& node) { return Tensor::scalar(node.attr("epsilon").as_float()); }
+
+Expr inverse_deviation(Expr variance, Expr epsilon) { return 1 / sqrt(variance + epsilon); }
+
+// Input i in float32, with its channels last.
+Tensor wide_image(KernelContext& k, int i) {
+  const Tensor image = k.cast(k.input(i), kWide);
+  return Channels::are_first(k.node()) ? k.transposed(image, {0, 2, 3, 1}) : image;
 }
 
-double count_per_channel(const Channels& channels, const Tensor& x) {
-  double count = 1;
-  for (int64_t axis : channels.other_axes()) count *= static_cast<double>(x.dim(axis));
-  return count;
+void set_image(KernelContext& k, const Tensor& wide) {
+  const Tensor image = Channels::are_first(k.node()) ? k.transposed(wide, {0, 3, 1, 2}) : wide;
+  k.set_output(0, k.cast(image, k.output_dtype()));
 }
 
-Tensor product(KernelContext& k, const Tensor& a, const Tensor& b) {
-  return k.map([](Expr x, Expr y) { return x * y; }, a, b);
+double count_per_channel(const Tensor& x) {
+  return static_cast<double>(x.shape().slice(0, -1).size());
 }
 
-void batch_norm(KernelContext& k) {
-  const Channels channels(k.node(), kRank);
-  const Tensor x = k.cast(k.input(0), kWide);
+struct Normalization {
+  Tensor mean;
+  Tensor gain;
+};
+
+// Sets every output but the image.
+Normalization find_statistics(KernelContext& k, const Tensor& x) {
   Tensor mean = k.input(3);
   Tensor variance = k.input(4);
   Tensor unbiased = variance;
   if (is_training(k.node())) {
-    mean = channels.reduced(k, Combine::kMean, x);
-    const Tensor squares =
-        k.map([](Expr v, Expr m) { return (v - m) * (v - m); }, x, channels.spread(mean));
-    variance = channels.reduced(k, Combine::kMean, squares);
-    const double count = count_per_channel(channels, x);
-    unbiased = product(k, variance, Tensor::scalar(kWide, count / std::max(count - 1, 1.0)));
+    mean = Tensor(kWide, {x.dim(-1)});
+    variance = Tensor(kWide, {x.dim(-1)});
+    k.backend().moments(x, mean, variance);
+    const double count = count_per_channel(x);
+    unbiased = k.map([](Expr v, Expr correction) { return v * correction; }, variance,
+                     Tensor::scalar(kWide, count / std::max(count - 1, 1.0)));
   }
-  const Tensor gain = product(k, inverse_deviation(k, variance), k.input(1));
-  const Tensor y = k.map([](Expr v, Expr m, Expr a, Expr b) { return (v - m) * a + b; }, x,
-                         channels.spread(mean), channels.spread(gain), channels.spread(k.input(2)));
-  k.set_output(0, k.cast(y, k.output_dtype()));
   k.set_output(1, mean);
   k.set_output(2, unbiased);
   k.set_output(3, mean);
   k.set_output(4, variance);
   if (k.num_outputs() == 6) k.set_output(5, Tensor::scalar(kWide, 0));
+  return {mean, k.map([](Expr v, Expr e, Expr scale) { return inverse_deviation(v, e) * scale; },
+                      variance, epsilon_of(k.node()), k.input(1))};
+}
+
+void batch_norm(KernelContext& k) {
+  const Tensor x = wide_image(k, 0);
+  const Normalization by = find_statistics(k, x);
+  set_image(k, k.map([](Expr v, Expr m, Expr a, Expr b) { return (v - m) * a + b; }, x, by.mean,
+                     by.gain, k.input(2)));
+}
+
+bool can_expand(const Expansion& e) {
+  return e.node().outputs[0].dtype == kWide && !Channels::are_first(e.node());
+}
+
+// With the gain in the image's place.
+Expansion::Values statistics_stage(Expansion& e) {
+  return e.stage(
+      [](ShapeContext& c) {
+        batch_norm_shape(c);
+        c.set_output(0, c.output(1));
+      },
+      [](KernelContext& k) { k.set_output(0, find_statistics(k, k.input(0)).gain); });
+}
+
+// The same without a look at the image, which can then be normalised by the kernel that makes it.
+// Nothing checks shapes later, so they must be known.
+Expansion::Values given_statistics(Expansion& e) {
+  const Shape image = e.shape(e.input(0));
+  if (image.rank() != kRank || image[kRank - 1] == kUnknown) return {};
+  for (int i = 1; i <= 4; ++i) {
+    if (!e.shape(e.input(i)).is_known()) return {};
+  }
+  const auto inverse = e.op("Rsqrt", {e.op("Add", {e.input(4), e.constant(epsilon_of(e.node()))})});
+  Expansion::Values results = {e.op("Mul", {inverse, e.input(1)}), e.input(3), e.input(4),
+                               e.input(3), e.input(4)};
+  if (e.node().outputs.size() == 6) results.push_back(e.constant(Tensor::scalar(kWide, 0)));
+  return results;
+}
+
+void expand_batch_norm(Expansion& e) {
+  if (!can_expand(e)) return;
+  Expansion::Values results = is_training(e.node()) ? statistics_stage(e) : given_statistics(e);
+  if (results.empty()) return;
+  const auto centered = e.op("Sub", {e.input(0), results[1]});
+  results[0] = e.op("Add", {e.op("Mul", {centered, results[0]}), e.input(2)});
+  e.set_outputs(results);
+}
+
+// In training, dx = (dy - shift - (x - mean) * tilt) * gain. Otherwise it is dy * gain.
+struct Slopes {
+  Tensor gain;
+  Tensor shift;
+  Tensor tilt;
+};
+
+// Sets the gradients of the scale and the offset.
+Slopes find_slopes(KernelContext& k, const Tensor& dy, const Tensor& x) {
+  Tensor& dscale = k.allocate(1);
+  Tensor& doffset = k.allocate(2);
+  k.backend().centered_sums(dy, x, k.input(3), doffset, dscale);
+  Slopes slopes;
+  k.map_into(
+      {&dscale, &slopes.gain, &slopes.shift, &slopes.tilt},
+      [](Expr sum, Expr weighted_sum, Expr scale, Expr variance, Expr epsilon, Expr share) {
+        const Expr inverse = inverse_deviation(variance, epsilon);
+        const Expr of_scale = weighted_sum * inverse;
+        return std::array{of_scale, inverse * scale, sum * share, of_scale * share * inverse};
+      },
+      doffset, dscale, k.input(2), k.input(4), epsilon_of(k.node()),
+      Tensor::scalar(kWide, 1 / std::max(count_per_channel(x), 1.0)));
+  // The variance of nothing is NaN, but a sum over nothing is zero.
+  if (x.size() == 0) k.set_output(1, doffset);
+  return slopes;
 }
 
 void batch_norm_grad(KernelContext& k) {
-  const Channels channels(k.node(), kRank);
-  const Tensor dy = k.cast(k.input(0), kWide);
-  const Tensor x = k.cast(k.input(1), kWide);
-  const Tensor mean = channels.spread(k.input(3));
-  const Tensor inverse = channels.spread(inverse_deviation(k, k.input(4)));
-  const Tensor gain = product(k, inverse, channels.spread(k.input(2)));
-
-  Tensor dx =
-      k.map([](Expr d, Expr v, Expr m, Expr r) { return d * ((v - m) * r); }, dy, x, mean, inverse);
-  const Tensor dscale = channels.reduced(k, Combine::kSum, dx).clone();
-  const Tensor doffset = channels.reduced(k, Combine::kSum, dy);
+  const Tensor dy = wide_image(k, 0);
+  const Tensor x = wide_image(k, 1);
+  const Slopes slopes = find_slopes(k, dy, x);
   if (is_training(k.node())) {
-    const Tensor share = Tensor::scalar(kWide, 1 / std::max(count_per_channel(channels, x), 1.0));
-    const Tensor shift = product(k, channels.spread(doffset), share);
-    const Tensor tilt = product(k, product(k, channels.spread(dscale), share), inverse);
-    k.map_into(
-        {&dx},
-        [](Expr d, Expr v, Expr m, Expr a, Expr s, Expr t) { return (d - s - (v - m) * t) * a; },
-        dy, x, mean, gain, shift, tilt);
+    set_image(k, k.map([](Expr d, Expr v, Expr m, Expr a, Expr s,
+                          Expr t) { return (d - s - (v - m) * t) * a; },
+                       dy, x, k.input(3), slopes.gain, slopes.shift, slopes.tilt));
   } else {
-    dx = product(k, dy, gain);
+    set_image(k, k.map([](Expr d, Expr a) { return d * a; }, dy, slopes.gain));
   }
-  k.set_output(0, k.cast(dx, k.output_dtype()));
-  k.set_output(1, dscale);
-  k.set_output(2, doffset);
   k.allocate(3);
   k.allocate(4);
+}
+
+// With the gain, the shift and the tilt as outputs 0, 3 and 4.
+Expansion::Values slopes_stage(Expansion& e) {
+  return e.stage(
+      [](ShapeContext& c) {
+        grad_shape(c);
+        for (int i : {0, 3, 4}) c.set_output(i, c.output(1));
+      },
+      [](KernelContext& k) {
+        const Slopes slopes = find_slopes(k, k.input(0), k.input(1));
+        k.set_output(0, slopes.gain);
+        k.set_output(3, slopes.shift);
+        k.set_output(4, slopes.tilt);
+      });
+}
+
+void expand_grad(Expansion& e) {
+  if (!can_expand(e)) return;
+  const Expansion::Values found = slopes_stage(e);
+  Expansion::Value dy = e.input(0);
+  if (is_training(e.node())) {
+    const auto lean = e.op("Mul", {e.op("Sub", {e.input(1), e.input(3)}), found[4]});
+    dy = e.op("Sub", {e.op("Sub", {dy, found[3]}), lean});
+  }
+  const auto nothing = e.constant(Tensor(kWide, {0}));
+  e.set_outputs({e.op("Mul", {dy, found[0]}), found[1], found[2], nothing, nothing});
 }
 
 // As in TensorFlow, no gradient passes through the statistics that come out or go in.
@@ -169,37 +263,43 @@ const OpDef kOps[] = {
                   "reserve_space_2: T); T: {float32}; " FLOWSTONE_SETTINGS,
      .shape = batch_norm_shape,
      .gradient = batch_norm_gradient,
-     .kernel = batch_norm},
+     .kernel = batch_norm,
+     .expand = expand_batch_norm},
     {.signature = "FusedBatchNormV2(x: T, scale: U, offset: U, mean: U, variance: U) -> "
                   "(y: T, batch_mean: U, batch_variance: U, reserve_space_1: U, "
                   "reserve_space_2: U); " FLOWSTONE_MIXED,
      .shape = batch_norm_shape,
      .gradient = batch_norm_gradient,
-     .kernel = batch_norm},
+     .kernel = batch_norm,
+     .expand = expand_batch_norm},
     {.signature = "FusedBatchNormV3(x: T, scale: U, offset: U, mean: U, variance: U) -> "
                   "(y: T, batch_mean: U, batch_variance: U, reserve_space_1: U, "
                   "reserve_space_2: U, reserve_space_3: U); " FLOWSTONE_MIXED,
      .shape = batch_norm_shape,
      .gradient = batch_norm_gradient,
-     .kernel = batch_norm},
+     .kernel = batch_norm,
+     .expand = expand_batch_norm},
     {.signature = "FusedBatchNormGrad(y_backprop: T, x: T, scale: T, reserve_space_1: T, "
                   "reserve_space_2: T) -> (x_backprop: T, scale_backprop: T, offset_backprop: T, "
                   "reserve_space_3: T, reserve_space_4: T); T: {float32}; " FLOWSTONE_SETTINGS,
      .shape = grad_shape,
      .gradient = grad_gradient,
-     .kernel = batch_norm_grad},
+     .kernel = batch_norm_grad,
+     .expand = expand_grad},
     {.signature = "FusedBatchNormGradV2(y_backprop: T, x: T, scale: float32, reserve_space_1: U, "
                   "reserve_space_2: U) -> (x_backprop: T, scale_backprop: U, offset_backprop: U, "
                   "reserve_space_3: U, reserve_space_4: U); " FLOWSTONE_MIXED,
      .shape = grad_shape,
      .gradient = grad_gradient,
-     .kernel = batch_norm_grad},
+     .kernel = batch_norm_grad,
+     .expand = expand_grad},
     {.signature = "FusedBatchNormGradV3(y_backprop: T, x: T, scale: float32, reserve_space_1: U, "
                   "reserve_space_2: U, reserve_space_3: U) -> (x_backprop: T, scale_backprop: U, "
                   "offset_backprop: U, reserve_space_4: U, reserve_space_5: U); " FLOWSTONE_MIXED,
      .shape = grad_shape,
      .gradient = grad_gradient,
-     .kernel = batch_norm_grad},
+     .kernel = batch_norm_grad,
+     .expand = expand_grad},
 };
 const OpRegistration kRegistration(kOps);
 

@@ -117,7 +117,8 @@ const OpDef kOps[] = {
      .gradient = matmul_gradient,
      .kernel = [](KernelContext& k) { multiply(k, k.input(0), k.input(1), kTransposeFlags); },
      .rows = matmul_rows,
-     .flops = product_flops<kTransposeFlags>},
+     .flops = product_flops<kTransposeFlags>,
+     .takes_epilogue = always},
     {.signature = "SparseMatMul(a: Ta, b: Tb) -> (product: float32); transpose_a: bool = false; "
                   "transpose_b: bool = false; a_is_sparse: bool = false; "
                   "b_is_sparse: bool = false; Ta: {float32, bfloat16} = float32; "
@@ -132,14 +133,16 @@ const OpDef kOps[] = {
      .gradient = batch_gradient,
      .kernel = batch_kernel,
      .rows = batch_rows,
-     .flops = product_flops<kAdjointFlags>},
+     .flops = product_flops<kAdjointFlags>,
+     .takes_epilogue = always},
     {.signature = "BatchMatMulV2(x: T, y: T) -> (output: T); T: {floating, complex, index}; "
                   "adj_x: bool = false; adj_y: bool = false",
      .shape = batch_shape<broadcast>,
      .gradient = batch_gradient,
      .kernel = batch_kernel,
      .rows = batch_rows,
-     .flops = product_flops<kAdjointFlags>},
+     .flops = product_flops<kAdjointFlags>,
+     .takes_epilogue = always},
 };
 const OpRegistration kRegistration(kOps);
 

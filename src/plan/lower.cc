@@ -6,6 +6,7 @@
 #include "graph/op.h"
 #include "graph/typing.h"
 #include "plan/containers.h"
+#include "plan/expand.h"
 #include "plan/guards.h"
 #include "plan/passes.h"
 #include "plan/untaken.h"
@@ -207,9 +208,15 @@ class Lowering {
       instruction.variables.push_back(is_written ? subgraph_.location_of(node.inputs[i]).variable
                                                  : kNone);
     }
-    const Ids slots = optimize_ ? containers_.add(std::move(instruction))
-                                : simplifier_.add(std::move(instruction));
-    for (int slot : slots) result.outputs.push_back({slot, result.guard});
+    for (int slot : add(std::move(instruction))) result.outputs.push_back({slot, result.guard});
+  }
+
+  Ids add(Instruction instruction) {
+    if (!optimize_) return simplifier_.add(std::move(instruction));
+    if (instruction.node->op->expand != nullptr) {
+      if (Ids slots = expand(plan_, simplifier_, instruction); !slots.empty()) return slots;
+    }
+    return containers_.add(std::move(instruction));
   }
 
   void lower_switch(const Unit& unit, LoweredUnit& result) {

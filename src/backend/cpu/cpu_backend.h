@@ -17,6 +17,9 @@ class CpuBackend final : public Backend {
   void gather(const Tensor& x, int axis, const Tensor& indices, Tensor& out) const override;
   void scatter(Combine how, const Tensor& indices, const Tensor& updates,
                Tensor& target) const override;
+  void moments(const Tensor& x, Tensor& mean, Tensor& variance) const override;
+  void centered_sums(const Tensor& dy, const Tensor& x, const Tensor& mean, Tensor& sum,
+                     Tensor& weighted_sum) const override;
   void top_k(const Tensor& x, Tensor& values, Tensor& positions) const override;
   void softmax(const Tensor& x, bool logarithm, Tensor& out) const override;
   void random(Distribution distribution, RandomStream stream, Tensor& out) const override;
