@@ -87,7 +87,6 @@ class EpilogueFinder {
     const std::string& type = map.node->type();
     if (type == "Relu") return Step::kRectify;
     if (map.inputs.size() != 2) return Step::kNothing;
-    if (type == "ReluGrad") return side == 0 ? Step::kGate : Step::kNothing;
     const Shape& product = shape_of(map.inputs[side]);
     const TensorInfo& other = plan_.slots[map.inputs[1 - side]].info;
     const bool adds = type == "Add" || type == "AddV2" || type == "AddN" || type == "BiasAdd";
@@ -98,6 +97,7 @@ class EpilogueFinder {
     }
     const bool is_alike = other.shape.is_compatible_with(product) &&
                           (other.shape.covers(product) || product.covers(other.shape));
+    if (type == "ReluGrad" && side == 0 && is_alike) return Step::kGate;
     return adds && is_alike ? Step::kAddend : Step::kNothing;
   }
 

@@ -1,8 +1,10 @@
 // Joins elementwise instructions, so that a chain of them passes over memory once. An instruction
-// only ever moves later, into its first consumer. No result changes by a bit.
+// only ever moves later: into its consumers, or into a map that reads the same tensor. No result
+// changes by a bit.
 
 #include <algorithm>
 
+#include "graph/op.h"
 #include "plan/passes.h"
 
 namespace flowstone {
@@ -13,6 +15,9 @@ using Kind = Instruction::Kind;
 constexpr std::size_t kMostCalls = 64;
 // More streams than this defeat the hardware's prefetchers.
 constexpr std::size_t kMostOutputs = 8;
+constexpr std::size_t kMostCopies = 4;
+// In instructions. Further on, the other inputs would have left the cache.
+constexpr int kFarthestSibling = 32;
 
 bool has(const Ids& ids, int id) { return std::count(ids.begin(), ids.end(), id) > 0; }
 
@@ -35,53 +40,122 @@ void finish(Instruction& map) {
   }
 }
 
+class Fusion {
+ public:
+  explicit Fusion(Plan& plan)
+      : plan_(plan),
+        end_(static_cast<int>(plan.instructions.size())),
+        next_barrier_(end_),
+        next_write_(end_),
+        users_(plan.slots.size()) {}
+
+  void run() {
+    for (const Plan::Fetch& fetch : plan_.fetches) {
+      if (fetch.slot != kNone) note_use(fetch.slot, end_);
+    }
+    for (int at = end_ - 1; at >= 0; --at) {
+      Instruction& instruction = plan_.instructions[at];
+      const Ids hosts = hosts_for(at);
+      for (int host : hosts) move_into(instruction, host, hosts != users_[instruction.outputs[0]]);
+      if (!hosts.empty()) instruction.calls.clear();
+      for (int slot : instruction.inputs) {
+        if (slot == kNone) continue;
+        for (int host : hosts) note_use(slot, host);
+        if (hosts.empty()) note_use(slot, at);
+      }
+      if (instruction.kind != Kind::kKernel) continue;
+      if (instruction.node->op->effect == Effect::kBarrier) next_barrier_ = at;
+      if (instruction.node->op->writes()) next_write_ = at;
+    }
+  }
+
+ private:
+  const Shape& shape_of(int slot) const { return plan_.slots[slot].info.shape; }
+  int first_use(int slot) const { return users_[slot].empty() ? end_ : users_[slot][0]; }
+
+  void note_use(int slot, int at) {
+    Ids& users = users_[slot];
+    const int* place = std::lower_bound(users.begin(), users.end(), at);
+    if (place == users.end() || *place != at) users.insert(place - users.begin(), at);
+    if (users.size() > kMostCopies + 1) users.pop_back();
+  }
+
+  bool has_room(int at, const Instruction& guest) const {
+    if (at == end_) return false;
+    const Instruction& host = plan_.instructions[at];
+    return host.kind == Kind::kMap && host.guard == guest.guard && host.frame == guest.frame &&
+           host.calls.size() < kMostCalls;
+  }
+
+  bool can_inline(int at, const Instruction& guest) const {
+    return has_room(at, guest) && is_worth_inlining(shape_of(guest.outputs[0]),
+                                                    shape_of(plan_.instructions[at].outputs[0]));
+  }
+
+  // Past a barrier, the output could come to wait for what the barrier waits for.
+  bool can_output(int at, const Instruction& guest) const {
+    if (at > next_barrier_ || !has_room(at, guest)) return false;
+    const Ids& outputs = plan_.instructions[at].outputs;
+    const Shape& shape = shape_of(guest.outputs[0]);
+    return shape.is_known() && shape == shape_of(outputs[0]) && outputs.size() < kMostOutputs;
+  }
+
+  // Whether computing it again reads no more than loading its result would.
+  bool is_cheap(const Instruction& map) const {
+    const std::string& type = map.node->type();
+    const Shape& shape = shape_of(map.outputs[0]);
+    if (shape.rank() < 1 ||
+        (type != "Add" && type != "AddV2" && type != "Sub" && type != "Mul" && type != "Neg")) {
+      return false;
+    }
+    const auto is_smaller = [&](int slot) {
+      return shape_of(slot).is_known() && shape_of(slot) != shape;
+    };
+    return std::count_if(map.inputs.begin(), map.inputs.end(), is_smaller) + 1 >=
+           std::ssize(map.inputs);
+  }
+
+  // The maps that will compute the instruction. None if it stays.
+  Ids hosts_for(int at) const {
+    const Instruction& map = plan_.instructions[at];
+    if (map.kind != Kind::kMap || map.is_required) return {};
+    const Ids& users = users_[map.outputs[0]];
+    if (users.empty()) return {};
+    if ((users.size() == 1 || (users.size() <= kMostCopies && is_cheap(map))) &&
+        std::all_of(users.begin(), users.end(), [&](int user) { return can_inline(user, map); })) {
+      return users;
+    }
+    if (can_output(users[0], map)) return {users[0]};
+    const int limit = std::min({users[0], next_write_, at + kFarthestSibling});
+    for (int slot : map.inputs) {
+      const int sibling = first_use(slot);
+      if (sibling < limit && shape_of(slot) == shape_of(map.outputs[0]) && can_output(sibling, map))
+        return {sibling};
+    }
+    return {};
+  }
+
+  void move_into(const Instruction& guest, int at, bool is_output) {
+    Instruction& host = plan_.instructions[at];
+    host.calls.push_back(guest.calls[0]);
+    if (is_output) host.outputs.push_back(guest.outputs[0]);
+  }
+
+  Plan& plan_;
+  int end_;
+  int next_barrier_;
+  int next_write_;
+  // The first few instructions to use each slot, as they stand after fusion. A fetch is at `end_`.
+  std::vector<Ids> users_;
+};
+
 }  // namespace
 
 void fuse_maps(Plan& plan) {
-  std::vector<Instruction>& instructions = plan.instructions;
-  const int end = static_cast<int>(instructions.size());
-  // The first and the last instruction to use each slot, as they stand after fusion.
-  std::vector<int> first_use(plan.slots.size(), end);
-  std::vector<int> last_use(plan.slots.size(), kNone);
-  for (const Plan::Fetch& fetch : plan.fetches) {
-    if (fetch.slot != kNone) last_use[fetch.slot] = end;
-  }
-
-  const auto try_to_sink = [&](Instruction& producer) {
-    if (producer.kind != Kind::kMap || producer.is_required) return false;
-    const int slot = producer.outputs[0];
-    if (first_use[slot] == end) return false;
-    Instruction& consumer = instructions[first_use[slot]];
-    if (consumer.kind != Kind::kMap || consumer.guard != producer.guard ||
-        consumer.frame != producer.frame || consumer.calls.size() >= kMostCalls) {
-      return false;
-    }
-    const Shape& shape = plan.slots[slot].info.shape;
-    const Shape& consumer_shape = plan.slots[consumer.outputs[0]].info.shape;
-    if (last_use[slot] != first_use[slot]) {
-      if (!shape.is_known() || shape != consumer_shape || consumer.outputs.size() >= kMostOutputs)
-        return false;
-      consumer.outputs.push_back(slot);
-    } else if (!is_worth_inlining(shape, consumer_shape)) {
-      return false;
-    }
-    consumer.calls.push_back(producer.calls[0]);
-    producer.calls.clear();
-    return true;
-  };
-
-  for (int at = end - 1; at >= 0; --at) {
-    Instruction& instruction = instructions[at];
-    const int position = try_to_sink(instruction) ? first_use[instruction.outputs[0]] : at;
-    for (int slot : instruction.inputs) {
-      if (slot == kNone) continue;
-      first_use[slot] = std::min(first_use[slot], position);
-      last_use[slot] = std::max(last_use[slot], position);
-    }
-  }
-  std::erase_if(instructions,
+  Fusion(plan).run();
+  std::erase_if(plan.instructions,
                 [](const Instruction& map) { return map.kind == Kind::kMap && map.calls.empty(); });
-  for (Instruction& instruction : instructions) {
+  for (Instruction& instruction : plan.instructions) {
     if (instruction.kind == Kind::kMap) finish(instruction);
   }
 }

@@ -45,7 +45,8 @@ void assign_lifetimes(Plan& plan) {
     if (instruction.kind == Kind::kLoopEnd) loop_ends.pop_back();
     if (instruction.kind == Kind::kRepeat) continue;
     for (int slot : instruction.outputs) {
-      depth[slot] = static_cast<int>(loop_ends.size()) - (instruction.kind == Kind::kCopy ? 1 : 0);
+      const bool stays = instruction.kind == Kind::kCopy || plan.slots[slot].outlives_iteration;
+      depth[slot] = static_cast<int>(loop_ends.size()) - (stays ? 1 : 0);
       use(slot, instruction.kind == Kind::kLoopBegin ? at + 1 : at);
     }
   }

@@ -10,7 +10,12 @@ namespace flowstone {
 // The passes that follow those of subgraph.h, in the order in which they run.
 Plan lower(const Subgraph& subgraph, const Request& request, std::span<const Shape> feed_shapes,
            const ReshapedVariables& reshaped, Folds& folds, bool optimize);
+void leave_broadcasts_to_maps(Plan& plan);
 void remove_unused(Plan& plan);
+void hoist_invariants(Plan& plan);
+// Puts a body's arithmetic in one stretch, after its pops and reads and before its pushes.
+void order_bodies(Plan& plan);
+void split_sums_of_products(Plan& plan);
 void attach_epilogues(Plan& plan);
 void fuse_maps(Plan& plan);
 void group_row_blocks(Plan& plan);

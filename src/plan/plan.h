@@ -29,7 +29,8 @@ inline constexpr int kAlways = 0;  // the flag that is always set
 // Holds one tensor during a run. One instruction writes it, or it is fed or constant.
 struct Slot {
   TensorInfo info;
-  int variable = kNone;  // whose value it is, if it was read from one
+  int variable = kNone;             // whose value it is, if it was read from one
+  bool outlives_iteration = false;  // made in a loop's first iteration, and used in all
 };
 
 // One node within a fused map.

@@ -43,8 +43,12 @@ Plan Planner::plan(const Request& request, Draft& draft, std::span<const Shape> 
   update(request, draft);
   const Subgraph& subgraph = draft.subgraph;
   Plan plan = lower(subgraph, request, feed_shapes, reshaped_, draft.folds, options_.optimize);
+  if (options_.optimize) leave_broadcasts_to_maps(plan);
   remove_unused(plan);
   if (options_.optimize) {
+    hoist_invariants(plan);
+    order_bodies(plan);
+    split_sums_of_products(plan);
     attach_epilogues(plan);
     fuse_maps(plan);
   }

@@ -1,5 +1,7 @@
 #include "plan/uses.h"
 
+#include <map>
+
 namespace flowstone {
 
 Uses::Uses(const Plan& plan) : producers_(plan.slots.size(), kNone), counts_(plan.slots.size()) {
@@ -16,9 +18,28 @@ Uses::Uses(const Plan& plan) : producers_(plan.slots.size(), kNone), counts_(pla
   }
 }
 
-int add_constant(Plan& plan, const Tensor& value) {
-  plan.slots.push_back({{.dtype = value.dtype(), .shape = value.shape(), .value = value}});
+int add_slot(Plan& plan, TensorInfo info) {
+  plan.slots.push_back({std::move(info)});
   return static_cast<int>(plan.slots.size()) - 1;
+}
+
+int add_constant(Plan& plan, const Tensor& value) {
+  return add_slot(plan, {.dtype = value.dtype(), .shape = value.shape(), .value = value});
+}
+
+void insert_all(Plan& plan, Insertions insertions) {
+  if (insertions.empty()) return;
+  std::multimap<int, Instruction*> ordered;
+  for (auto& [at, instruction] : insertions) ordered.emplace(at, &instruction);
+  std::vector<Instruction> all;
+  all.reserve(plan.instructions.size() + insertions.size());
+  auto next = ordered.begin();
+  for (int at = 0; at < std::ssize(plan.instructions); ++at) {
+    for (; next != ordered.end() && next->first == at; ++next)
+      all.push_back(std::move(*next->second));
+    all.push_back(std::move(plan.instructions[at]));
+  }
+  plan.instructions = std::move(all);
 }
 
 Instruction vacate(Instruction& instruction) {

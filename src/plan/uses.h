@@ -21,7 +21,12 @@ class Uses {
   std::vector<int> counts_;
 };
 
+int add_slot(Plan& plan, TensorInfo info);
 int add_constant(Plan& plan, const Tensor& value);
+
+// New instructions, each with the position of the one that it goes before.
+using Insertions = std::vector<std::pair<int, Instruction>>;
+void insert_all(Plan& plan, Insertions insertions);
 
 // Takes the instruction, and leaves a gap for erase_vacated so that positions hold until then.
 Instruction vacate(Instruction& instruction);

@@ -1,4 +1,4 @@
-"""Epilogues, expansions, fusion and loop passes: what they make of a plan, at no change of a bit."""
+"""What epilogues, expansions, fusion and the loop passes make of plans. None changes a bit."""
 
 import re
 
@@ -154,7 +154,11 @@ def test_a_cheap_value_is_computed_again_rather_than_stored(checked):
 
 def test_an_invariant_runs_once_and_only_if_the_loop_does(checked):
     feeds = {}
-    table, steps, row = fed(feeds, 3, 20), tf.placeholder(tf.int32, []), tf.placeholder(tf.int32, [])
+    table, steps, row = (
+        fed(feeds, 3, 20),
+        tf.placeholder(tf.int32, []),
+        tf.placeholder(tf.int32, []),
+    )
 
     def inner(total):
         body = lambda i, x: (i + 1, tf.sin(x) + tf.gather(table, row) * tf.exp(total))  # noqa: E731

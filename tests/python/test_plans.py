@@ -42,15 +42,14 @@ def test_a_classifier_step_keeps_no_shape_arithmetic():
         """
         feed %0: float32[4,6], %1: int32[4]
         %2: float32[6,3] = read w
-        %3: float32[4,3] = MatMul(%0, %2)
-        %4: float32[3] = read b
-        %5: float32[4,3] = map[Add Relu](%3, %4)
-        %6: float32[4], %7: float32[4,3] = SparseSoftmaxCrossEntropyWithLogits(%5, %1)
-        %8: float32[4,3] = map[Mul ReluGrad]([[0.25][0.25][0.25][0.25]], %7, %5)
-        %9: float32[3] = Sum(%8, [0])
-        %10: float32[6,3] = MatMul(%0, %8)
-        fetch %10
+        %3: float32[3] = read b
+        %4: float32[4,3] = MatMul[Add Relu](%0, %2, %3)
+        %5: float32[4], %6: float32[4,3] = SparseSoftmaxCrossEntropyWithLogits(%4, %1)
+        %7: float32[4,3] = map[Mul ReluGrad](0.25, %6, %4)
+        %8: float32[3] = Sum(%7, [0])
+        %9: float32[6,3] = MatMul(%0, %7)
         fetch %9
+        fetch %8
         """,
     )
 
