@@ -1,10 +1,13 @@
 // Softmax, and the losses and the test of accuracy that classifiers end in.
 
 #include "graph/row_context.h"
-#include "ops/common.h"
+#include "ops/views.h"
 
 namespace flowstone {
 namespace {
+
+// exp(-80) is a normal float32.
+constexpr double kLargestLossFromProbability = 80;
 
 void softmax_shape(ShapeContext& c) { c.set_output(0, c.with_rank_at_least(0, 1)); }
 
@@ -63,7 +66,7 @@ void dense_cross_entropy(KernelContext& k) {
 // Where each row's class lies in the flattened matrix.
 Tensor positions_of(const Tensor& labels, int64_t classes) {
   Tensor positions(DType::kInt64, labels.shape());
-  for (int64_t row = 0; row < labels.size(); ++row) {
+  for (int64_t row = 0, count = labels.size(); row < count; ++row) {
     const int64_t label = labels.int_at(row);
     require(label >= 0 && label < classes,
             "Received a label value of {} in row {}, outside the valid range of [0, {})", label,
@@ -73,19 +76,46 @@ Tensor positions_of(const Tensor& labels, int64_t classes) {
   return positions;
 }
 
+// Works the losses out from the logits, for the rows whose class is too unlikely for its
+// probability to have kept all its digits.
+void redo_large_losses(KernelContext& k, const Tensor& positions, Tensor& loss) {
+  const Tensor& logits = k.input(0);
+  const int64_t classes = logits.dim(1);
+  const bool is_narrow = size_of(logits.dtype()) < sizeof(float);
+  Dims rows;
+  Dims places;
+  for (int64_t row = 0, count = loss.size(); row < count; ++row) {
+    if (!is_narrow && loss.double_at(row) < kLargestLossFromProbability) continue;
+    places.push_back(std::ssize(rows) * classes + positions.data<int64_t>()[row] % classes);
+    rows.push_back(row);
+  }
+  if (rows.empty()) return;
+  const Tensor chosen = positions_tensor(rows);
+  Tensor log_p(logits.dtype(), {chosen.size(), classes});
+  k.backend().gather(logits, 0, chosen, log_p);
+  k.backend().softmax(log_p, true, log_p);
+  Tensor own(logits.dtype(), chosen.shape());
+  k.backend().gather(log_p.reshaped({log_p.size()}), 0, positions_tensor(places), own);
+  k.backend().scatter(Combine::kReplace, chosen, k.map([](Expr x) { return 0 - x; }, own), loss);
+}
+
 void sparse_cross_entropy(KernelContext& k) {
   const Tensor& logits = k.input(0);
   const Tensor positions = positions_of(k.input(1), logits.dim(1));
   Tensor& loss = k.allocate(0);
   Tensor& backprop = k.allocate(1);
-  k.backend().softmax(logits, true, backprop);
+  k.backend().softmax(logits, false, backprop);
   Tensor flat = backprop.reshaped({backprop.size()});
-  k.backend().gather(flat, 0, positions, loss);
+  Tensor own(logits.dtype(), loss.shape());
+  k.backend().gather(flat, 0, positions, own);
   k.map_into(
-      {&loss}, [](Expr log_p) { return 0 - log_p; }, loss);
-  k.map_into(
-      {&flat}, [](Expr log_p) { return exp(log_p); }, flat);
-  k.backend().scatter(Combine::kSub, positions, Tensor::scalar(flat.dtype(), 1), flat);
+      {&loss, &own},
+      [](Expr p) {
+        return std::array{0 - log(p), p - 1};
+      },
+      own);
+  k.backend().scatter(Combine::kReplace, positions, own, flat);
+  redo_large_losses(k, positions, loss);
 }
 
 Term loss_weights(GradientContext& g) { return g.op("ExpandDims", {g.grad(0), g.integer(-1)}); }

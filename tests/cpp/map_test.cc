@@ -1,6 +1,7 @@
 #include <bit>
 #include <cfloat>
 #include <cmath>
+#include <numbers>
 
 #include "backend/cpu/map_kernel.h"
 #include "primitive_testing.h"
@@ -45,14 +46,18 @@ const std::vector<float> kSpecial = {0.F,    -0.F,   1,     -1,      2,        3
                                      88.72F, 88.73F, -87.4, -104,    INFINITY, -INFINITY, NAN};
 
 // Infinite if the two differ in kind, or in the sign of a zero.
-double ulps(float actual, double exact) {
-  const auto rounded = static_cast<float>(exact);
+template <class T>
+double ulps(T actual, long double exact) {
+  using Limits = std::numeric_limits<T>;
+  const auto rounded = static_cast<T>(exact);
   if (std::isnan(exact) || std::isnan(actual))
     return std::isnan(exact) == std::isnan(actual) ? 0 : INFINITY;
   if (std::isinf(rounded) || exact == 0) {
     return actual == rounded && std::signbit(actual) == std::signbit(rounded) ? 0 : INFINITY;
   }
-  return std::abs(actual - exact) / std::ldexp(1.0, std::max(std::ilogb(exact), -126) - 23);
+  const int exponent = std::max(std::ilogb(exact), Limits::min_exponent - 1);
+  return static_cast<double>(std::abs(actual - exact) /
+                             std::ldexp(1.0L, exponent - Limits::digits + 1));
 }
 
 TEST(ScalarProgram, ReusesStepsAndWidensNarrowTypes) {
@@ -68,10 +73,12 @@ TEST(ScalarProgram, ReusesStepsAndWidensNarrowTypes) {
             "a cast from uint8 to string is not supported");
 }
 
-TEST(Map, FunctionsKeepTheirErrorBounds) {
+// Exact is a wider type than T.
+template <class T, class Exact>
+void check_error_bounds(std::vector<T> values) {
   struct Case {
     ScalarOp op;
-    double (*exact)(double);
+    Exact (*exact)(Exact);
     double bound;
   };
   const Case cases[] = {{kSqrt, std::sqrt, 0.5},
@@ -81,21 +88,23 @@ TEST(Map, FunctionsKeepTheirErrorBounds) {
                         {kLog1p, std::log1p, 2},
                         {kTanh, std::tanh, 3},
                         {kErf, std::erf, 2},
+                        {kSin, std::sin, 2},
+                        {kCos, std::cos, 2},
                         {kFloor, std::floor, 0},
-                        {kSigmoid, [](double x) { return 1 / (1 + std::exp(-x)); }, 3}};
-  std::vector<float> values = kSpecial;
-  for (std::uint64_t bits = 0; bits < 1ULL << 32; bits += 200'003) {
-    values.push_back(std::bit_cast<float>(static_cast<std::uint32_t>(bits)));
-  }
-  for (int i = -20'000; i < 20'000; ++i) values.push_back(static_cast<float>(i) / 4001);
+                        {kSigmoid, [](Exact x) { return 1 / (1 + std::exp(-x)); }, 3}};
+  values.insert(values.end(), kSpecial.begin(), kSpecial.end());
+  for (int i = -20'000; i < 20'000; ++i) values.push_back(static_cast<T>(i) / 4001);
+  for (int i = 1; i < 45'000; i += 7) values.push_back(static_cast<T>(i * std::numbers::pi / 2));
   const Tensor x = vector_of(values);
-  on_every_target([&] {
-    for (const Case& test : cases) {
+  for (const Case& test : cases) {
+    std::vector<Exact> exact(values.size());
+    std::transform(values.begin(), values.end(), exact.begin(), test.exact);
+    on_every_target([&] {
       const Tensor y = unary(test.op, x);
       double worst = 0;
-      float at = 0;
+      T at = 0;
       for (std::size_t i = 0; i < values.size(); ++i) {
-        const double error = ulps(y.data<float>()[i], test.exact(values[i]));
+        const double error = ulps(y.data<T>()[i], exact[i]);
         if (error > worst) at = values[i];
         worst = std::max(worst, error);
       }
@@ -104,8 +113,25 @@ TEST(Map, FunctionsKeepTheirErrorBounds) {
         ASSERT_TRUE(unary(test.op, x.rows(i, i + 1)).is_identical_to(y.rows(i, i + 1)))
             << values[i];
       }
-    }
-  });
+    });
+  }
+}
+
+TEST(Map, Float32FunctionsKeepTheirErrorBounds) {
+  std::vector<float> values;
+  for (std::uint64_t bits = 0; bits < 1ULL << 32; bits += 200'003) {
+    values.push_back(std::bit_cast<float>(static_cast<std::uint32_t>(bits)));
+  }
+  check_error_bounds<float, double>(values);
+}
+
+TEST(Map, Float64FunctionsKeepTheirErrorBounds) {
+  if (sizeof(long double) == sizeof(double)) GTEST_SKIP() << "there is no wider type";
+  std::vector<double> values = {709.78, 709.79, -745.1, -745.2, DBL_MAX, DBL_MIN, 5e-324};
+  std::mt19937_64 random(1);
+  for (int i = 0; i < 5000; ++i) values.push_back(std::bit_cast<double>(random()));
+  for (int i = -2500; i < 2500; ++i) values.push_back(i * 0.3);
+  check_error_bounds<double, long double>(values);
 }
 
 // Runs of 16 equal second operands reach the short cuts of pow.

@@ -35,6 +35,11 @@ void repeat_element(const void* element, std::size_t size, void* to) {
   }
 }
 
+void repeat_bytes(const std::byte* pattern, std::size_t size, std::size_t total, std::byte* to) {
+  std::memmove(to, pattern, size);
+  for (; size < total; size *= 2) std::memcpy(to + size, to, std::min(size, total - size));
+}
+
 BroadcastReader::BroadcastReader(const Tensor& x, const Shape& shape, int64_t block,
                                  std::byte* buffer, Axis* axes)
     : data_(x.data()), element_size_(size_of(x.dtype())), buffer_(buffer), axes_(axes) {
@@ -53,24 +58,23 @@ BroadcastReader::BroadcastReader(const Tensor& x, const Shape& shape, int64_t bl
   }
   // A pattern that recurs within a block, as a bias does, is laid out once for all blocks.
   const Axis outermost = axes_[rank_ - 1];
-  if (outermost.stride == 0 && total / outermost.size <= block && total > block) {
+  if (outermost.stride == 0 && total / outermost.size <= block) {
     period_ = total / outermost.size;
-    expand_any(0, std::min(total, block + period_));
+    expand_any(0, period_);
+    repeat_bytes(buffer_, period_ * element_size_, std::min(total, block + period_) * element_size_,
+                 buffer_);
   }
 }
 
-Operand BroadcastReader::read(int64_t first, int64_t count) const {
-  if (period_ != 0) return {buffer_ + first % period_ * element_size_, Operand::kVarying};
+const void* BroadcastReader::read(int64_t first, int64_t count) const {
+  if (period_ != 0) return buffer_ + first % period_ * element_size_;
   const Axis inner = axes_[0];
   const int64_t offset = first % inner.size;
-  if (offset + count > inner.size) {
-    expand_any(first, count);
-    return {buffer_, Operand::kVarying};
+  if (inner.stride != 0 && offset + count <= inner.size) {
+    return start_of_run(first / inner.size) + offset * inner.stride;
   }
-  const std::byte* run = start_of_run(first / inner.size);
-  if (inner.stride != 0) return {run + offset * inner.stride, Operand::kVarying};
-  repeat_element(run, element_size_, buffer_);
-  return {buffer_, Operand::kRepeated};
+  expand_any(first, count);
+  return buffer_;
 }
 
 const std::byte* BroadcastReader::start_of_run(int64_t run) const {
@@ -91,18 +95,24 @@ void BroadcastReader::expand(int64_t first, int64_t count) const {
   int64_t offset = first % inner.size;
   while (count > 0) {
     const std::byte* from = start_of_run(run);
-    for (int64_t left = next.size - run % next.size; left > 0 && count > 0; --left) {
+    for (int64_t left = next.size - run % next.size; left > 0 && count > 0;) {
       const int64_t length = std::min(count, inner.size - offset);
-      if (inner.stride == 0) {
-        fill_roughly<Word>(from, length, to);
-      } else {
+      int64_t runs = 1;
+      if (inner.stride != 0) {
         std::memcpy(to, from + offset * inner.stride, length * sizeof(Word));
+      } else if (sizeof(Word) == 4) {
+        if (length == inner.size) runs = std::min(left, count / length);
+        kernels_.fill(from, reinterpret_cast<std::byte*>(to), length,
+                      {runs, next.stride, 4 * length});
+      } else {
+        fill_roughly<Word>(from, length, to);
       }
-      from += next.stride;
-      to += length;
-      count -= length;
+      from += runs * next.stride;
+      to += runs * length;
+      count -= runs * length;
       offset = 0;
-      ++run;
+      run += runs;
+      left -= runs;
     }
   }
 }

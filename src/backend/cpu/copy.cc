@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "backend/cpu/cpu_backend.h"
+#include "backend/cpu/row_kernels.h"
 #include "core/thread_pool.h"
 
 namespace flowstone {
@@ -15,12 +16,7 @@ constexpr int64_t kTransposedSide = 32;
 // The least number of bytes that pays for handing them to another thread.
 constexpr int64_t kThreadBytes = 128 << 10;
 
-// Strides are in bytes.
-struct Axis {
-  int64_t size;
-  int64_t from;
-  int64_t to;
-};
+using Axis = cpu::CopyAxis;
 using Axes = SmallVector<Axis, 8>;
 
 // The axes that matter, innermost of the target first, and merged where both views allow.
@@ -58,14 +54,22 @@ void fill_row(const std::byte* element, std::byte* to, int64_t count) {
 
 template <int64_t kBytes>
 void copy_tile(const std::byte* from, std::byte* to, Axis columns, Axis rows, DType) {
-  const bool whole_runs = columns.to == kBytes && columns.size * kBytes >= 32;
-  if (!whole_runs && columns.size < 8 && rows.size > columns.size) std::swap(columns, rows);
+  const bool whole_runs = columns.to == kBytes && columns.size * kBytes >= 16;
+  if (whole_runs && columns.from == kBytes) {
+    return cpu::row_kernels().copy(from, to, columns.size * kBytes, rows);
+  }
+  if (whole_runs && kBytes == 4 && columns.from == 0) {
+    return cpu::row_kernels().fill(from, to, columns.size, rows);
+  }
+  if (whole_runs && kBytes == 4 && rows.from == kBytes && columns.size >= 8) {
+    return cpu::row_kernels().transpose(from, columns.from, to, columns.size, rows);
+  }
+  const bool fills = whole_runs && columns.from == 0;
+  if (!fills && columns.size < 8 && rows.size > columns.size) std::swap(columns, rows);
   for (int64_t row = 0; row < rows.size; ++row) {
     const std::byte* source = from + row * rows.from;
     std::byte* target = to + row * rows.to;
-    if (whole_runs && columns.from == kBytes) {
-      std::memcpy(target, source, columns.size * kBytes);
-    } else if (whole_runs && columns.from == 0) {
+    if (fills) {
       fill_row<kBytes>(source, target, columns.size);
     } else {
 #pragma GCC unroll 4

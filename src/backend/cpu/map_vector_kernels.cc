@@ -1,5 +1,5 @@
 // Map kernels for the steps that are worth vectorising. What is left over after whole vectors goes
-// through the same code, one lane wide.
+// through the same code.
 
 #include "backend/cpu/map_kernel.h"
 #include "backend/scalar_functions.h"
@@ -10,6 +10,8 @@
 // These must follow foreach_target.h.
 #include <hwy/highway.h>
 
+#include "backend/cpu/products/vectors-inl.h"
+#include "backend/cpu/vector_logic-inl.h"
 #include "backend/cpu/vector_math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -32,22 +34,12 @@ HWY_INLINE void store(D d, hn::Vec<D> value, void* out, size_t i) {
 
 template <class D>
 HWY_INLINE void store(D d, hn::Mask<D> mask, void* out, size_t i) {
-  const hn::RebindToUnsigned<D> du;
-  const hn::Rebind<uint8_t, D> d8;
-  const auto ones = hn::And(hn::BitCast(du, hn::VecFromMask(d, mask)), hn::Set(du, 1));
-  store(d8, hn::TruncateTo(d8, ones), out, i);
+  math::store_bools(d, hn::VecFromMask(d, mask), static_cast<uint8_t*>(out) + i);
 }
 
-// Bytes, each in a lane of the unsigned type D.
 template <class D>
 HWY_INLINE hn::Vec<D> load_bytes(D d, Operand from, size_t i) {
-  const auto words =
-      hn::PromoteTo(hn::Rebind<std::uint32_t, D>(), load(hn::Rebind<uint8_t, D>(), from, i));
-  if constexpr (sizeof(hn::TFromD<D>) == 4) {
-    return words;
-  } else {
-    return hn::PromoteTo(d, words);
-  }
+  return math::load_bytes(d, from.at<uint8_t>(i));
 }
 
 // T is the widest type that the step touches.
@@ -62,6 +54,25 @@ void run(const Operand& first, const Operand& second, const Operand& third, void
   size_t i = 0;
   for (; i + lanes <= count; i += lanes) Step::at(d, a, b, c, out, i);
   for (; i < count; ++i) Step::at(hn::CappedTag<T, 1>(), a, b, c, out, i);
+}
+
+// For the long functions of one operand, which are compiled for whole vectors only.
+template <class T, class Step>
+void run_padded(const Operand& first, const Operand& /*unused*/, const Operand& /*unused*/,
+                void* out, size_t count) {
+  const hn::CappedTag<T, kVectorBytes / sizeof(T)> d;
+  const Operand a = first;
+  const size_t lanes = hn::Lanes(d);
+  const size_t rest = count % lanes;
+  size_t i = 0;
+  for (; i + lanes <= count; i += lanes) Step::at(d, a, a, a, out, i);
+  if (rest == 0) return;
+  T padded[kVectorBytes / sizeof(T)];
+  hn::StoreU(products::HWY_NAMESPACE::load_up_to(static_cast<int64_t>(rest), a.at<T>(i)), d,
+             padded);
+  const Operand whole = {padded, Operand::kVarying};
+  run_padded<T, Step>(whole, whole, whole, padded, lanes);
+  for (size_t j = 0; j < rest; ++j) static_cast<T*>(out)[i + j] = padded[j];
 }
 
 #define FLOWSTONE_STEP(Name, statement)                                          \
@@ -108,8 +119,8 @@ FLOWSTONE_FUNCTION(Add, hn::Add(x, y))
 FLOWSTONE_FUNCTION(Sub, hn::Sub(x, y))
 FLOWSTONE_FUNCTION(Mul, hn::Mul(x, y))
 FLOWSTONE_FUNCTION(Div, hn::Div(x, y))
-FLOWSTONE_FUNCTION(Min, hn::IfThenElse(hn::Eq(y, y), hn::IfThenElse(hn::Lt(y, x), y, x), y))
-FLOWSTONE_FUNCTION(Max, hn::IfThenElse(hn::Eq(y, y), hn::IfThenElse(hn::Lt(x, y), y, x), y))
+FLOWSTONE_FUNCTION(Min, math::least(x, y))
+FLOWSTONE_FUNCTION(Max, math::greatest(x, y))
 FLOWSTONE_FUNCTION(Pow, power(d, x, y))
 FLOWSTONE_FUNCTION(Less, hn::Lt(x, y))
 FLOWSTONE_FUNCTION(LessEqual, hn::Le(x, y))
@@ -124,6 +135,8 @@ FLOWSTONE_FUNCTION(Log1p, math::log1p(d, x))
 FLOWSTONE_FUNCTION(Tanh, math::tanh(d, x))
 FLOWSTONE_FUNCTION(Sigmoid, math::sigmoid(d, x))
 FLOWSTONE_FUNCTION(Erf, math::erf(d, x))
+FLOWSTONE_FUNCTION(Sin, math::sine<false>(d, x))
+FLOWSTONE_FUNCTION(Cos, math::sine<true>(d, x))
 FLOWSTONE_FUNCTION(And, hn::And(x, y))
 FLOWSTONE_FUNCTION(Or, hn::Or(x, y))
 FLOWSTONE_FUNCTION(LogicalNot, hn::Xor(x, hn::Set(d, 1)))
@@ -160,23 +173,28 @@ constexpr Entry kFloating[] = {
     {ScalarOp::kAdd, {run<T, Add>}},
     {ScalarOp::kSub, {run<T, Sub>}},
     {ScalarOp::kMul, {run<T, Mul>}},
-    {ScalarOp::kDiv, {run<T, Div>, 3}},
+    {ScalarOp::kDiv, {run<T, Div>, 10}},
     {ScalarOp::kMin, {run<T, Min>}},
     {ScalarOp::kMax, {run<T, Max>}},
-    {ScalarOp::kPow, {run<T, Pow>, 8}},
+    {ScalarOp::kPow, {run<T, Pow>, 4}},
     {ScalarOp::kLess, {run<T, Less>}},
     {ScalarOp::kLessEqual, {run<T, LessEqual>}},
-    {ScalarOp::kSqrt, {run<T, Sqrt>, 5}},
+    {ScalarOp::kSqrt, {run<T, Sqrt>, 16}},
     {ScalarOp::kSelect, {run<hwy::MakeUnsigned<T>, Select>}},
+    {ScalarOp::kExp, {run_padded<T, Exp>, 2 * sizeof(T)}},
+    {ScalarOp::kExpm1, {run_padded<T, Expm1>, 2 * sizeof(T)}},
+    {ScalarOp::kLog, {run_padded<T, Log>, 3 * sizeof(T)}},
+    {ScalarOp::kLog1p, {run_padded<T, Log1p>, 4 * sizeof(T)}},
+    {ScalarOp::kTanh, {run_padded<T, Tanh>, 3 * sizeof(T)}},
+    {ScalarOp::kSigmoid, {run_padded<T, Sigmoid>, 3 * sizeof(T)}},
+    {ScalarOp::kSin, {run_padded<T, Sin>, 3 * sizeof(T)}},
+    {ScalarOp::kCos, {run_padded<T, Cos>, 3 * sizeof(T)}},
 };
 
 constexpr Entry kFloat32[] = {
-    {ScalarOp::kSign, {run<float, Sign>}},         {ScalarOp::kEqual, {run<float, Equal>}},
-    {ScalarOp::kNotEqual, {run<float, NotEqual>}}, {ScalarOp::kFloor, {run<float, Floor>}},
-    {ScalarOp::kExp, {run<float, Exp>, 4}},        {ScalarOp::kExpm1, {run<float, Expm1>, 4}},
-    {ScalarOp::kLog, {run<float, Log>, 6}},        {ScalarOp::kLog1p, {run<float, Log1p>, 8}},
-    {ScalarOp::kTanh, {run<float, Tanh>, 6}},      {ScalarOp::kSigmoid, {run<float, Sigmoid>, 6}},
-    {ScalarOp::kErf, {run<float, Erf>, 8}},
+    {ScalarOp::kSign, {run<float, Sign>}},          {ScalarOp::kEqual, {run<float, Equal>}},
+    {ScalarOp::kNotEqual, {run<float, NotEqual>}},  {ScalarOp::kFloor, {run<float, Floor>}},
+    {ScalarOp::kErf, {run_padded<float, Erf>, 16}},
 };
 
 // Unsigned lanes, because they wrap around on every target.

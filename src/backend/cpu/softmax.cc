@@ -1,93 +1,161 @@
-// The softmax primitive. Short rows are taken in groups, so that exp sees whole vectors.
+// The softmax primitive. Rows go through each stage in groups that stay in L1, so that the long
+// chains of dependent steps in one row overlap with those in the next.
 
 #include <algorithm>
-#include <cmath>
-#include <functional>
 
 #include "backend/cpu/combine.h"
 #include "backend/cpu/cpu_backend.h"
 #include "backend/cpu/fold_kernels.h"
-#include "backend/cpu/map_kernel.h"
 #include "backend/cpu/widen.h"
 #include "core/thread_pool.h"
 
-namespace flowstone::cpu {
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backend/cpu/softmax.cc"
+#include <hwy/foreach_target.h>
+// These must follow foreach_target.h.
+#include <hwy/highway.h>
+
+#include "backend/cpu/products/vectors-inl.h"
+#include "backend/cpu/vector_math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace flowstone::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t kMostRows = 256;
+namespace hn = hwy::HWY_NAMESPACE;
+using products::HWY_NAMESPACE::load_up_to;
+using products::HWY_NAMESPACE::store_up_to;
 
-template <class T>
+// A row is a body of whole vectors and a tail of at most one, which is held apart until the end.
+template <class T, bool kLogarithm>
 class Softmax {
  public:
-  Softmax(int64_t length, bool logarithm) : length_(length), logarithm_(logarithm) {}
+  explicit Softmax(int64_t length) : length_(length), body_((length - 1) / kLanes * kLanes) {}
 
-  void run(const Tensor& x, Tensor& out) const {
+  void run(const T* x, int64_t rows, T* out) {
     const int64_t group = std::clamp<int64_t>(kLongestFoldedRow / length_, 1, kMostRows);
-    parallel_ranges(x.size() / length_, kThreadElements / 2 / length_,
-                    [&](int64_t first, int64_t last) {
-                      for (int64_t row = first; row < last; row += group) {
-                        run_group(x.data<T>() + row * length_, std::min(group, last - row),
-                                  out.data<T>() + row * length_);
-                      }
-                    });
+    for (int64_t first = 0; first < rows; first += group) {
+      const int64_t count = std::min(group, rows - first);
+      const T* from = x + first * length_;
+      T* to = out + first * length_;
+      for (int64_t row = 0; row < count; ++row) find_greatest(row, from + row * length_);
+      for (int64_t row = 0; row < count; ++row) {
+        add_powers(row, from + row * length_, to + row * length_);
+      }
+      for (int64_t row = 0; row < count; row += kLanes) {
+        const V sums = hn::LoadU(d_, sums_ + row);
+        hn::StoreU(kLogarithm ? math::log(d_, sums) : hn::Div(hn::Set(d_, 1), sums), d_,
+                   factors_ + row);
+      }
+      for (int64_t row = 0; row < count; ++row) normalize(row, to + row * length_);
+    }
   }
 
  private:
-  static constexpr DType kType = kDTypeOf<T>;
-  static constexpr int64_t kLanes = kVectorBytes / sizeof(T);
+  using D = hn::ScalableTag<T>;
+  using V = hn::Vec<D>;
+  static constexpr int64_t kLanes = hn::MaxLanes(D());
+  static constexpr int64_t kMostRows = 16;
+  static constexpr int64_t kPiece = 64 * kLanes;  // the most that is summed in T
 
-  // One row of any length, or several that are no longer than kLongestFoldedRow together.
-  void run_group(const T* x, int64_t rows, T* out) const {
-    T of_row[kMostRows];
-    greatest_.rows(x, rows, length_, of_row);
-    apply_to_rows(subtract_, std::minus<>(), x, rows, of_row, out);
-
-    double sums[kMostRows];
-    std::fill_n(sums, rows, 0.0);
-    alignas(kVectorBytes) T spare[kLongestFoldedRow];
-    for (int64_t start = 0; start < length_; start += kLongestFoldedRow) {
-      const int64_t piece = std::min(kLongestFoldedRow, length_ - start);
-      const Operand shifted = {out + start, Operand::kVarying};
-      T* powers = logarithm_ ? spare : out + start;
-      exp_.run(shifted, shifted, shifted, powers, rows * piece);
-      sum_.rows(powers, rows, piece, of_row);
-      for (int64_t row = 0; row < rows; ++row) sums[row] += of_row[row];
+  // What this makes of a NaN does not matter, since it reaches the sum.
+  HWY_INLINE void find_greatest(int64_t row, const T* x) {
+    // The padding repeats a value of the row.
+    V even = hn::IfThenElse(hn::FirstN(d_, length_ - body_), load_up_to(length_ - body_, x + body_),
+                            hn::Set(d_, *x));
+    hn::StoreU(even, d_, tails_[row]);
+    V odd = even;
+    int64_t i = 0;
+    for (; i + 2 * kLanes <= body_; i += 2 * kLanes) {
+      even = hn::Max(even, hn::LoadU(d_, x + i));
+      odd = hn::Max(odd, hn::LoadU(d_, x + i + kLanes));
     }
-
-    if (logarithm_) {
-      for (int64_t row = 0; row < rows; ++row) of_row[row] = std::log(static_cast<T>(sums[row]));
-      apply_to_rows(subtract_, std::minus<>(), out, rows, of_row, out);
-    } else {
-      for (int64_t row = 0; row < rows; ++row) of_row[row] = 1 / static_cast<T>(sums[row]);
-      apply_to_rows(multiply_, std::multiplies<>(), out, rows, of_row, out);
-    }
+    if (i < body_) even = hn::Max(even, hn::LoadU(d_, x + i));
+    greatest_[row] = hn::GetLane(hn::MaxOfLanes(d_, hn::Max(even, odd)));
   }
 
-  // out[r, i] = op(x[r, i], of_row[r]). `kernel` does the same as `op`.
-  template <class Op>
-  void apply_to_rows(MapKernel kernel, Op op, const T* x, int64_t rows, const T* of_row,
-                     T* out) const {
-    for (int64_t row = 0; row < rows; ++row, x += length_, out += length_) {
-      const T value = of_row[row];
-      if (length_ < 2 * kLanes) {
-        for (int64_t i = 0; i < length_; ++i) out[i] = op(x[i], value);
-        continue;
+  // Gives the powers of x, and keeps what the last stage needs.
+  HWY_INLINE V power(V x, V greatest, T* kept) const {
+    const V shifted = hn::Sub(x, greatest);
+    const V result = math::bounded_exp(d_, shifted);
+    hn::StoreU(kLogarithm ? shifted : result, d_, kept);
+    return result;
+  }
+
+  HWY_INLINE void add_powers(int64_t row, const T* x, T* out) {
+    const V greatest = hn::Set(d_, greatest_[row]);
+    V sums = hn::IfThenElseZero(hn::FirstN(d_, length_ - body_),
+                                power(hn::LoadU(d_, tails_[row]), greatest, tails_[row]));
+    double earlier = 0;
+    for (int64_t i = 0;;) {
+      for (const int64_t end = std::min(body_, i + kPiece); i < end; i += kLanes) {
+        sums = hn::Add(sums, power(hn::LoadU(d_, x + i), greatest, out + i));
       }
-      alignas(kVectorBytes) T copies[kLanes];
-      std::fill_n(copies, kLanes, value);
-      const Operand repeated = {copies, Operand::kRepeated};
-      kernel.run({x, Operand::kVarying}, repeated, repeated, out, length_);
+      const T sum = hn::GetLane(hn::SumOfLanes(d_, sums));
+      if (i == body_) {
+        sums_[row] = sum + static_cast<T>(earlier);
+        return;
+      }
+      earlier += sum;
+      sums = hn::Zero(d_);
     }
   }
 
+  static HWY_INLINE V finish(V x, V factor) {
+    return kLogarithm ? hn::Sub(x, factor) : hn::Mul(x, factor);
+  }
+
+  HWY_INLINE void normalize(int64_t row, T* out) const {
+    const V factor = hn::Set(d_, factors_[row]);
+    const int64_t body = body_;
+    for (int64_t i = 0; i < body; i += kLanes) {
+      hn::StoreU(finish(hn::LoadU(d_, out + i), factor), d_, out + i);
+    }
+    store_up_to(length_ - body, finish(hn::LoadU(d_, tails_[row]), factor), out + body);
+  }
+
+  D d_;
   int64_t length_;
-  bool logarithm_;
-  FoldKernels greatest_ = fold_kernels(Combine::kMax, kType);
-  FoldKernels sum_ = fold_kernels(Combine::kSum, kType);
-  MapKernel subtract_ = map_kernel(ScalarOp::kSub, kType, kType);
-  MapKernel multiply_ = map_kernel(ScalarOp::kMul, kType, kType);
-  MapKernel exp_ = map_kernel(ScalarOp::kExp, kType, kType);
+  int64_t body_;
+  alignas(64) T tails_[kMostRows][kLanes];
+  T greatest_[kMostRows];
+  T sums_[kMostRows] = {};
+  T factors_[kMostRows];
 };
+
+template <class T>
+void softmax_of(const Tensor& x, bool logarithm, int64_t length, int64_t first, int64_t last,
+                Tensor& out) {
+  const T* from = x.data<T>() + first * length;
+  T* to = out.data<T>() + first * length;
+  if (logarithm) return Softmax<T, true>(length).run(from, last - first, to);
+  Softmax<T, false>(length).run(from, last - first, to);
+}
+
+void softmax_rows(const Tensor& x, bool logarithm, int64_t length, int64_t first, int64_t last,
+                  Tensor& out) {
+  if (x.dtype() == DType::kFloat64)
+    return softmax_of<double>(x, logarithm, length, first, last, out);
+  softmax_of<float>(x, logarithm, length, first, last, out);
+}
+
+}  // namespace
+}  // namespace flowstone::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace flowstone::cpu {
+namespace {
+
+HWY_EXPORT(softmax_rows);
+
+void softmax_in_parallel(const Tensor& x, bool logarithm, Tensor& out) {
+  const int64_t length = x.dim(-1);
+  parallel_ranges(x.size() / length, kThreadElements / (length + 16),
+                  [&](int64_t first, int64_t last) {
+                    HWY_DYNAMIC_DISPATCH(softmax_rows)(x, logarithm, length, first, last, out);
+                  });
+}
 
 }  // namespace
 }  // namespace flowstone::cpu
@@ -101,11 +169,13 @@ void CpuBackend::softmax(const Tensor& x, bool logarithm, Tensor& out) const {
           "cannot take the softmax of {} {} into {} {}", x.dtype(), x.shape(), out.dtype(),
           out.shape());
   if (x.size() == 0) return;
-  if (x.dtype() == DType::kFloat32) return cpu::Softmax<float>(x.dim(-1), logarithm).run(x, out);
-  if (x.dtype() == DType::kFloat64) return cpu::Softmax<double>(x.dim(-1), logarithm).run(x, out);
+  if (x.dtype() == DType::kFloat32 || x.dtype() == DType::kFloat64) {
+    return cpu::softmax_in_parallel(x, logarithm, out);
+  }
   Tensor wide = cpu::cast_to(DType::kFloat32, x);
   softmax(wide, logarithm, wide);
   cpu::cast_into(wide, out);
 }
 
 }  // namespace flowstone
+#endif
