@@ -75,14 +75,15 @@ void add_convolution(int64_t batch, int64_t side, int64_t in, int64_t out, int64
   const Shape x = {batch, 1, side, side, in};
   const Shape filter = {1, size, size, in, out};
   const Shape y = {batch, 1, side / stride, side / stride, out};
-  const auto add_part = [&](const char* part, const std::array<Shape, 3>& shapes, auto primitive) {
+  const auto add_part = [&](const char* part, const std::array<Shape, 3>& shapes, auto primitive,
+                            auto... epilogue) {
     add(text("conv/{}x{}x{}x{}/k{}s{}/{}", batch, side, in, out, size, stride, part), "FLOP",
         2 * y.size() * size * size * in, shapes, [=](const Tensor& a, const Tensor& b, Tensor& c) {
-          (cpu_backend().*primitive)(window, a, b, c);
+          (cpu_backend().*primitive)(window, a, b, c, epilogue...);
         });
   };
-  add_part("y", {x, filter, y}, &Backend::convolve);
-  add_part("dx", {filter, y, x}, &Backend::convolve_input_gradient);
+  add_part("y", {x, filter, y}, &Backend::convolve, Epilogue{});
+  add_part("dx", {filter, y, x}, &Backend::convolve_input_gradient, Epilogue{});
   add_part("dw", {x, y, filter}, &Backend::convolve_filter_gradient);
 }
 
