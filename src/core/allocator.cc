@@ -6,9 +6,12 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <bit>
 #include <cstdlib>
 #include <mutex>
+#include <new>
+#include <utility>
 
 #include "core/error.h"
 
@@ -21,9 +24,13 @@ constexpr std::size_t kSmallestPooled = 1024;
 constexpr std::size_t kSmallestMapped = std::size_t{256} << 10;
 constexpr std::size_t kHugePage = std::size_t{2} << 20;
 constexpr std::size_t kAlwaysKept = std::size_t{32} << 20;
+// Blocks up to this size wait on a shelf, which holds about as much as a core's caches do.
+constexpr std::size_t kLargestShelved = std::size_t{256} << 10;
+constexpr std::size_t kShelfBytes = std::size_t{2} << 20;
+constexpr std::size_t kCacheLine = 64;
 
 // Four sizes for each power of two waste at most a fifth of a block.
-int class_of(std::size_t bytes) {
+constexpr int class_of(std::size_t bytes) {
   const int shift = static_cast<int>(std::bit_width(bytes - 1)) - 3;
   return 4 * shift + static_cast<int>((bytes - 1) >> shift) - 4;
 }
@@ -52,15 +59,7 @@ void system_free(void* block, std::size_t bytes) {
 
 class Pool {
  public:
-  static Pool& instance() {
-    // Never destroyed: tensors may be freed while the process exits.
-    static Pool* const pool = [] {
-      const auto unlock = [] { instance().mutex_.unlock(); };
-      pthread_atfork([] { instance().mutex_.lock(); }, unlock, unlock);
-      return new Pool;
-    }();
-    return *pool;
-  }
+  std::mutex& mutex() { return mutex_; }
 
   void* take(std::size_t bytes) {
     // The kernel would promise more than it has, and kill the process when that is touched.
@@ -123,11 +122,106 @@ class Pool {
   std::size_t kept_ = 0;
 };
 
+// Small free blocks that one thread has used, and that its core's cache probably still holds. A
+// block starts with a label, so that it returns to its shelf whichever thread frees it.
+class alignas(kCacheLine) Shelf {
+ public:
+  std::mutex& mutex() { return mutex_; }
+
+  void* take(std::size_t bytes, Pool& pool) {
+    const int size_class = class_of(bytes + sizeof(Label));
+    std::unique_lock lock(mutex_);
+    Label* label = free_[size_class];
+    if (label != nullptr) {
+      free_[size_class] = label->next;
+      kept_ -= size_of_class(size_class);
+      return label + 1;
+    }
+    lock.unlock();
+    void* block = pool.take(size_of_class(size_class));
+    return block != nullptr ? new (block) Label{this, nullptr} + 1 : nullptr;
+  }
+
+  static void give(void* block, std::size_t bytes, Pool& pool) {
+    const int size_class = class_of(bytes + sizeof(Label));
+    Label* label = static_cast<Label*>(block) - 1;
+    Shelf& shelf = *label->shelf;
+    const std::lock_guard lock(shelf.mutex_);
+    if (shelf.kept_ >= kShelfBytes) shelf.clear(pool);
+    label->next = std::exchange(shelf.free_[size_class], label);
+    shelf.kept_ += size_of_class(size_class);
+  }
+
+  // The mutex must be held.
+  void clear(Pool& pool) {
+    for (int size_class = 0; kept_ > 0; ++size_class) {
+      while (Label* label = free_[size_class]) {
+        free_[size_class] = label->next;
+        kept_ -= size_of_class(size_class);
+        pool.give(label, size_of_class(size_class));
+      }
+    }
+  }
+
+ private:
+  struct alignas(kCacheLine) Label {
+    Shelf* shelf;
+    Label* next;
+  };
+
+  std::mutex mutex_;
+  std::size_t kept_ = 0;
+  std::array<Label*, class_of(kLargestShelved + sizeof(Label)) + 1> free_ = {};
+};
+
+class Heap {
+ public:
+  static Heap& instance() {
+    // Never destroyed: tensors may be freed while the process exits.
+    static Heap* const heap = [] {
+      const auto unlock = [] { instance().for_mutexes(&std::mutex::unlock); };
+      pthread_atfork([] { instance().for_mutexes(&std::mutex::lock); }, unlock, unlock);
+      return new Heap;
+    }();
+    return *heap;
+  }
+
+  void* take(std::size_t bytes) {
+    if (bytes > kLargestShelved) return pool_.take(bytes);
+    thread_local Shelf* own = nullptr;
+    if (own == nullptr) own = &shelves_[threads_++ % shelves_.size()];
+    return own->take(bytes, pool_);
+  }
+
+  void give(void* block, std::size_t bytes) {
+    if (bytes > kLargestShelved) return pool_.give(block, bytes);
+    Shelf::give(block, bytes, pool_);
+  }
+
+  void release() {
+    for (Shelf& shelf : shelves_) {
+      const std::lock_guard lock(shelf.mutex());
+      shelf.clear(pool_);
+    }
+    pool_.release();
+  }
+
+ private:
+  void for_mutexes(void (std::mutex::*action)()) {
+    for (Shelf& shelf : shelves_) (shelf.mutex().*action)();
+    (pool_.mutex().*action)();
+  }
+
+  std::array<Shelf, 32> shelves_;  // shared if there are more threads
+  std::atomic<std::size_t> threads_ = 0;
+  Pool pool_;
+};
+
 }  // namespace
 
 void* allocate(std::size_t bytes) {
   void* block = bytes < kSmallestPooled ? std::malloc(std::max<std::size_t>(bytes, 1))
-                                        : Pool::instance().take(bytes);
+                                        : Heap::instance().take(bytes);
   if (block == nullptr) fail(Code::kResourceExhausted, "out of memory for {} bytes", bytes);
   return block;
 }
@@ -136,10 +230,10 @@ void deallocate(void* block, std::size_t bytes) noexcept {
   if (bytes < kSmallestPooled) {
     std::free(block);
   } else {
-    Pool::instance().give(block, bytes);
+    Heap::instance().give(block, bytes);
   }
 }
 
-void release_unused_memory() noexcept { Pool::instance().release(); }
+void release_unused_memory() noexcept { Heap::instance().release(); }
 
 }  // namespace flowstone

@@ -27,6 +27,7 @@ using std::uint64_t;
 constexpr int kMostThreads = 512;
 // Bridges the serial work between two parallel calls of a step. Waking a sleeper takes 50 µs.
 constexpr std::chrono::microseconds kSpinTime{200};
+constexpr std::chrono::microseconds kPoliteAfter{20};
 // More pieces than threads let the others relieve a thread that starts late.
 constexpr int64_t kPiecesPerThread = 4;
 constexpr int64_t kMostTasks = int64_t{1} << 30;
@@ -41,10 +42,12 @@ void relax_core() {
 #endif
 }
 
-// Returns the new value.
-uint32_t await_change(const std::atomic<uint32_t>& word, uint32_t old, bool spin) {
-  const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-  while (spin && std::chrono::steady_clock::now() < deadline) {
+// Returns the new value. A thread that `yields` spins only while nobody else wants its core.
+uint32_t await_change(const std::atomic<uint32_t>& word, uint32_t old, bool spin, bool yields) {
+  using Clock = std::chrono::steady_clock;
+  const auto start = Clock::now();
+  for (auto now = start; spin && now < start + kSpinTime; now = Clock::now()) {
+    if (yields && now > start + kPoliteAfter) std::this_thread::yield();
     for (int i = 0; i < 16; ++i) {
       if (const uint32_t value = word.load(); value != old) return value;
       relax_core();
@@ -108,7 +111,7 @@ class Pool {
     }
     work(0);
     for (uint32_t left = unfinished_; left != 0;) {
-      left = await_change(unfinished_, left, threads <= cores_);
+      left = await_change(unfinished_, left, threads <= cores_, false);
     }
     const std::exception_ptr failure = std::exchange(failure_, nullptr);
     busy_ = false;
@@ -138,7 +141,7 @@ class Pool {
     thread_limit = 1;
     uint32_t calls = 0;
     while (true) {
-      calls = await_change(seats_[seat].calls, calls, threads_ <= cores_);
+      calls = await_change(seats_[seat].calls, calls, threads_ <= cores_, true);
       work(seat);
     }
   }
