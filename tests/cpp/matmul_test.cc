@@ -60,6 +60,28 @@ TEST(Matmul, MatchesLoopsWhereWorkIsBlockedAndShared) {
   check_matmul(draws, 70, 80, 110, true, false, 1, 3);
 }
 
+TEST(Matmul, MatchesLoopsWithAFewColumnsBeyondWholeVectors) {
+  Draws draws(7);
+  for (int i = 0; i < 96; ++i) {
+    const int64_t rows = draws.between(16, 45);
+    const int64_t depth = draws.between(1, 40);
+    check_matmul(draws, rows, depth, i / 4 % 2 * 16 + draws.between(1, 4), (i & 1) != 0,
+                 (i & 2) != 0);
+  }
+}
+
+TEST(Matmul, KeepsInfinitiesToTheirRowsAmongOddColumns) {
+  Tensor a = Tensor::zeros(DType::kFloat32, {16, 5});
+  Tensor b(DType::kFloat32, {5, 18});
+  std::fill_n(b.data<float>(), b.size(), 1.0F);
+  a.data<float>()[5] = INFINITY;
+  a.data<float>()[9] = INFINITY;
+  std::vector<double> expected(std::size_t{16} * 18);
+  std::fill_n(expected.begin() + 18, 18, INFINITY);
+  expect_everywhere(DType::kFloat32, {16, 18}, expected,
+                    [&](Tensor& out) { cpu_backend().matmul(a, false, b, false, out, {}); });
+}
+
 TEST(Matmul, KeepsNanToItsRowAndColumn) {
   Tensor a = Tensor::zeros(DType::kFloat32, {2, 3});
   Tensor b = Tensor::zeros(DType::kFloat32, {3, 2});

@@ -1,7 +1,10 @@
 #include "backend/cpu/products/gemm.h"
 
 #include <bit>
+#include <limits>
+#include <utility>
 
+#include "backend/cpu/products/skinny.h"
 #include "core/thread_pool.h"
 
 namespace flowstone::products {
@@ -13,6 +16,10 @@ constexpr int64_t kTaskOutputBytes = int64_t{384} << 10;
 // For fewer rows than this, copying a panel of B costs more than it saves.
 constexpr int64_t kFewRows = 9;
 constexpr int64_t kMostPanelBytes = int64_t{32} << 10;
+// Packed weights are kept only where that repays their memory. Packing costs about as much as five
+// rows do, and less beside the time that it takes to fetch a large B.
+constexpr int64_t kMostRowsToKeep = 128;
+constexpr int64_t kMostKeptBytes = int64_t{2} << 20;
 
 // Part of a product: these rows and panels, summed over this range of the inner axis into `c`.
 template <class T>
@@ -21,188 +28,218 @@ struct Block {
   Piece panels;
   Piece depth;
   T* c;
-  bool finishes;
+  bool finishes;  // if so, the last step stores into the result, wherever `c` is
 };
-
-template <class T>
-int64_t rows_for_method(const Gemm<T>& g) {
-  return g.as_many_rows ? std::max(g.rows, kManyRows) : g.rows;
-}
-
-// The depth of the sums that are made in registers.
-template <class T>
-int64_t step_depth(const Gemm<T>& g, const TileKernels<T>& kernels, bool b_is_small) {
-  // Reading B in place and by panels, the processor can follow only so many rows at once.
-  return rows_for_method(g) < kFewRows && g.b_column_step == 1 && !b_is_small &&
-                 g.columns > kernels.panel_width
-             ? 32
-             : kernels.block_depth;
-}
-
-template <class T>
-bool has_small_b(const Gemm<T>& g) {
-  return g.depth * g.columns * static_cast<int64_t>(sizeof(T)) <= 4 * kMostPanelBytes;
-}
-
-// For methods that cannot finish as they go: `compute` gets the place for the plain sums.
-template <class T, class Compute>
-void finish_after(const Gemm<T>& g, Compute compute) {
-  const bool is_read = g.finish.reads(g.c);
-  const Workspace<T> apart(is_read ? g.rows * g.columns : 0);
-  T* sums = is_read ? apart.data() : g.c;
-  compute(sums);
-  if (!g.finish.is_empty()) finish_rows(g.finish, sums, g.rows, g.columns, g.c);
-}
-
-template <class T>
-const T* corner_of_b(const Gemm<T>& g, const TileKernels<T>& kernels, int64_t k, int64_t panel) {
-  return g.b + k * g.b_step + panel * kernels.panel_width * g.b_column_step;
-}
-
-template <class T>
-Upcoming panel_of_b(const Gemm<T>& g, const TileKernels<T>& kernels, const Piece& depth,
-                    int64_t first, int64_t panel) {
-  constexpr auto kSize = static_cast<int64_t>(sizeof(T));
-  const T* corner = corner_of_b(g, kernels, first + depth.first, panel);
-  const int64_t columns = kernels.columns_of(panel, g.columns);
-  if (g.b_column_step == 1) return {corner, depth.size, columns * kSize, g.b_step * kSize};
-  return {corner, columns, depth.size * kSize, g.b_column_step * kSize};
-}
 
 // A panel of B rests in the first-level cache while the rows of A stream by, so A is not copied.
 template <class T>
-void multiply_block(const Gemm<T>& g, const TileKernels<T>& kernels, const Block<T>& block) {
-  alignas(64) T packed[kMostPanelBytes / sizeof(T)];
-  const bool b_is_small = has_small_b(g);
-  const int64_t most_depth = step_depth(g, kernels, b_is_small);
-  const int64_t steps = divide_up(block.depth.size, most_depth);
-  // A transposed A takes a cache line for each step of a tile. Many panels repay turning it.
-  const bool turn_a = g.a.offsets == nullptr && g.a_step > 1 && block.rows.size >= 2 * kFewRows &&
-                      block.panels.size * kernels.panel_width >= 12 * kernels.lanes;
-  const Workspace<T> turned(turn_a ? block.rows.size * most_depth : 0);
-  Segments segments;
-  for (int64_t step = 0; step < steps; ++step) {
-    const Piece depth(block.depth.size, steps, step);
-    const int64_t k = block.depth.first + depth.first;
-    Rows<const T> a = g.a.from(block.rows.first);
-    if (turn_a) {
-      kernels.pack(a.data + k * g.a_step, 1, g.a_step, block.rows.size, depth.size, turned.data());
-      a = {turned.data(), kernels.padded(depth.size)};
-    }
-    for (int64_t panel = block.panels.first; panel < block.panels.last(); ++panel) {
-      PanelProduct<T> p = {
-          .a = a,
-          .a_step = turn_a ? 1 : g.a_step,
-          .b = corner_of_b(g, kernels, k, panel),
-          .b_step = g.b_step,
-          .c = {block.c + block.rows.first * g.columns + panel * kernels.panel_width, g.columns},
-          .rows = block.rows.size,
-          .columns = kernels.columns_of(panel, g.columns),
-          .accumulate = step > 0};
-      const Finish<T> finish = g.finish.at(p.c.data - block.c, panel * kernels.panel_width);
-      if (block.finishes && step + 1 == steps) p.finish = &finish;
-      const int64_t width = kernels.padded(p.columns);
-      const bool in_place =
-          g.b_column_step == 1 && width == p.columns && (p.rows < kFewRows || g.b_step == width);
-      if (!in_place) {
-        kernels.pack(p.b, g.b_step, g.b_column_step, depth.size, p.columns, packed);
-        p.b = packed;
-        p.b_step = width;
-      }
-      if (!b_is_small && p.rows >= kFewRows) {
-        if (panel + 1 < block.panels.last()) {
-          p.upcoming = panel_of_b(g, kernels, depth, block.depth.first, panel + 1);
-        } else if (step + 1 < steps) {
-          p.upcoming = panel_of_b(g, kernels, Piece(block.depth.size, steps, step + 1),
-                                  block.depth.first, block.panels.first);
-        }
-      }
-      segments.clear();
-      if (g.inner_axis != nullptr) {
-        (*g.inner_axis)(k, depth.size, segments);
-        for (Segment& segment : segments) segment.b *= p.b_step;
-      } else {
-        segments.push_back({turn_a ? 0 : k * g.a_step, 0, depth.size});
-      }
-      p.segments = segments;
-      kernels.multiply(p);
+class Panels {
+ public:
+  explicit Panels(const Gemm<T>& g)
+      : g_(g), count_(kernels_.panels(g.columns)), b_is_small_(b_bytes() <= 4 * kMostPanelBytes) {
+    const bool has_few_rows = g.rows_for_method() < kFewRows && g.b_column_step == 1;
+    // Reading B in place and by panels, the processor can follow only so many rows at once.
+    if (has_few_rows && !b_is_small_ && count_ > 1) step_depth_ = 32;
+    const bool is_packed =
+        g.b_column_step == 1 && count_ == 1 && g.b_step == kernels_.padded(g.columns);
+    if (g.weights != nullptr && !has_few_rows && !is_packed && g.rows <= kMostRowsToKeep &&
+        b_bytes() <= kMostKeptBytes && kernels_.padded(g.columns) <= 2 * g.columns) {
+      kept_ = g.weights->form(
+          {kFormTag, kSize, kernels_.panel_width, g.depth, g.columns, g.b_step, g.b_column_step},
+          [&] { return pack_all(); });
     }
   }
-}
+
+  int64_t count() const { return count_; }
+  bool packs_b() const { return !kept_; }
+  int64_t step_depth() const { return step_depth_; }
+
+  void multiply(const Block<T>& block) const {
+    alignas(64) T packed[kMostPanelBytes / kSize];
+    const int64_t steps =
+        block.depth.size <= step_depth_ ? 1 : divide_up(block.depth.size, step_depth_);
+    const auto depth_of = [&](int64_t step) {
+      Piece depth(block.depth.size, steps, step);
+      depth.first += block.depth.first;
+      return depth;
+    };
+    // A transposed A takes a cache line for each step of a tile. Many panels repay turning it.
+    const bool turn_a = g_.a.offsets == nullptr && g_.a_step > 1 &&
+                        block.rows.size >= 2 * kFewRows &&
+                        block.panels.size * kernels_.panel_width >= 8 * kernels_.lanes;
+    const Workspace<T> turned(turn_a ? block.rows.size * step_depth_ : 0);
+    Segments segments;
+    for (int64_t step = 0; step < steps; ++step) {
+      const Piece depth = depth_of(step);
+      Rows<const T> a = g_.a.from(block.rows.first);
+      if (turn_a) {
+        kernels_.pack(a.data + depth.first * g_.a_step, 1, g_.a_step, block.rows.size, depth.size,
+                      turned.data());
+        a = {turned.data(), kernels_.padded(depth.size)};
+      }
+      for (int64_t panel = block.panels.first; panel < block.panels.last(); ++panel) {
+        const int64_t column = panel * kernels_.panel_width;
+        const int64_t offset = block.rows.first * g_.columns + column;
+        PanelProduct<T> p = {.a = a,
+                             .a_step = turn_a ? 1 : g_.a_step,
+                             .c = {block.c + offset, g_.columns},
+                             .rows = block.rows.size,
+                             .columns = kernels_.columns_of(panel, g_.columns),
+                             .accumulate = step > 0};
+        const Finish<T> finish = g_.finish.at(offset, column);
+        if (block.finishes && step + 1 == steps) {
+          p.earlier = std::exchange(p.c.data, g_.c + offset);
+          if (!finish.is_empty()) p.finish = &finish;
+        }
+        provide_b(depth, panel, packed, p);
+        if (!b_is_small_ && p.rows >= kFewRows) {
+          if (panel + 1 < block.panels.last()) {
+            announce(depth, panel + 1, p);
+          } else if (step + 1 < steps) {
+            announce(depth_of(step + 1), block.panels.first, p);
+          }
+        }
+        p.spreads_upcoming = g_.inner_axis == nullptr;
+        segments.clear();
+        if (g_.inner_axis != nullptr) {
+          (*g_.inner_axis)(depth.first, depth.size, segments);
+          for (Segment& segment : segments) segment.b *= p.b_step;
+        } else {
+          segments.push_back({turn_a ? 0 : depth.first * g_.a_step, 0, depth.size});
+        }
+        p.segments = segments;
+        kernels_.multiply(p);
+      }
+    }
+  }
+
+ private:
+  static constexpr auto kSize = static_cast<int64_t>(sizeof(T));
+  static constexpr int64_t kFormTag = 0x67656D6D;
+
+  int64_t b_bytes() const { return g_.depth * g_.columns * kSize; }
+  int64_t width_of(int64_t panel) const {
+    return kernels_.padded(kernels_.columns_of(panel, g_.columns));
+  }
+  const T* corner(int64_t k, int64_t panel) const {
+    return g_.b + k * g_.b_step + panel * kernels_.panel_width * g_.b_column_step;
+  }
+  int64_t kept_offset(int64_t k, int64_t panel) const {
+    return panel * kernels_.panel_width * g_.depth + k * width_of(panel);
+  }
+
+  Tensor pack_all() const {
+    Tensor all(kDTypeOf<T>, {g_.depth, kernels_.padded(g_.columns)});
+    parallel_ranges(count_, kTaskWork / 8 / (g_.depth * kernels_.panel_width),
+                    [&](int64_t first, int64_t last) {
+                      for (int64_t panel = first; panel < last; ++panel) {
+                        kernels_.pack(corner(0, panel), g_.b_step, g_.b_column_step, g_.depth,
+                                      kernels_.columns_of(panel, g_.columns),
+                                      all.data<T>() + kept_offset(0, panel));
+                      }
+                    });
+    return all;
+  }
+
+  void provide_b(const Piece& depth, int64_t panel, T* room, PanelProduct<T>& p) const {
+    p.b_step = width_of(panel);
+    if (kept_) {
+      p.b = kept_.data<T>() + kept_offset(depth.first, panel);
+    } else if (g_.b_column_step == 1 && p.b_step == p.columns &&
+               (p.rows < kFewRows || g_.b_step == p.b_step)) {
+      p.b = corner(depth.first, panel);
+      p.b_step = g_.b_step;
+    } else {
+      kernels_.pack(corner(depth.first, panel), g_.b_step, g_.b_column_step, depth.size, p.columns,
+                    room);
+      p.b = room;
+    }
+  }
+
+  // Has `p` fetch the part of B that comes after it.
+  void announce(const Piece& depth, int64_t panel, PanelProduct<T>& p) const {
+    const int64_t columns = kernels_.columns_of(panel, g_.columns);
+    if (kept_) {
+      const int64_t bytes = width_of(panel) * kSize;
+      p.upcoming = {kept_.data<T>() + kept_offset(depth.first, panel), depth.size, bytes, bytes};
+    } else if (g_.b_column_step == 1) {
+      p.upcoming = {corner(depth.first, panel), depth.size, columns * kSize, g_.b_step * kSize};
+    } else {
+      p.upcoming = {corner(depth.first, panel), columns, depth.size * kSize,
+                    g_.b_column_step * kSize};
+    }
+  }
+
+  const Gemm<T>& g_;
+  const TileKernels<T>& kernels_ = tile_kernels<T>();
+  int64_t count_;
+  bool b_is_small_;
+  int64_t step_depth_ = kernels_.block_depth;  // of the sums that are made in registers
+  Tensor kept_;                                // all of B, panel after panel
+};
 
 // A small result of long sums is computed in parts. Their number follows from the shape alone.
 template <class T>
 int64_t parts_of_sum(const Gemm<T>& g) {
-  if (g.a_step == 1 && g.inner_axis == nullptr && rows_for_method(g) >= kManyRows) return 1;
-  const int64_t least_depth = std::max({int64_t{512}, 4 * g.rows, 4 * g.columns});
+  if (g.a_step == 1 && g.inner_axis == nullptr && g.rows_for_method() >= kManyRows) return 1;
+  // The parts take at most a quarter of the memory that the operands do.
+  const int64_t least_depth = std::max<int64_t>(512, 4 * g.rows * g.columns / (g.rows + g.columns));
   if (g.depth < 2 * least_depth) return 1;
   return static_cast<int64_t>(std::bit_floor(std::min<uint64_t>(g.depth / least_depth, 64)));
 }
 
-// Bounds the rounding error of a long sum, whose parts are then added.
-constexpr int64_t kMostDotDepth = 8192;
+struct Cuts {
+  int64_t rows;
+  int64_t panels;
+};
 
-// `p` has no segments yet, and its results lie together without gaps.
+// The cuts that keep a task's data in the second-level cache.
 template <class T>
-void multiply_by_dots(const DotProducts<T>& p, int64_t depth) {
-  const TileKernels<T>& kernels = tile_kernels<T>();
-  const int64_t parts = divide_up(depth, kMostDotDepth);
-  const int64_t size = p.rows * p.columns;
-  const Workspace<T> partial(parts > 1 ? parts * size : 0);
-  const int64_t grain = kTaskWork / (divide_up(depth, parts) * (8 + p.columns));
-  parallel_ranges(parts * p.rows, grain, [&](int64_t first, int64_t last) {
-    for (int64_t part = first / p.rows; first < last; ++part) {
-      const Piece range(depth, parts, part);
-      const Segment segment = {range.first, range.first, range.size};
-      const int64_t row = first - part * p.rows;
-      DotProducts<T> some = p;
-      if (parts > 1) some.c.data = partial.data() + part * size;
-      some.a = p.a.from(row);
-      some.c = some.c.from(row);
-      some.rows = std::min(last - first, p.rows - row);
-      some.segments = {&segment, 1};
-      kernels.dots(some);
-      first += some.rows;
-    }
-  });
-  if (parts > 1) sum_parts(partial.data(), parts, size, p.c.data);
+Cuts least_cuts(const Gemm<T>& g, const TileKernels<T>& kernels, int64_t panels) {
+  // An outer product only writes, which goes fastest along a few rows at a time.
+  const bool is_outer = g.depth < kFewRows && panels > 2;
+  const int64_t rows = divide_up(g.rows, is_outer ? 24 : kMostTaskRows);
+  // C is written only once by a shallow product, and need not be kept.
+  if (g.depth <= kernels.block_depth) return {rows, 1};
+  const int64_t panel_bytes =
+      divide_up(g.rows, rows) * kernels.panel_width * static_cast<int64_t>(sizeof(T));
+  return {rows, divide_up(panels * panel_bytes, kTaskOutputBytes)};
 }
 
-// For products where vectors along the columns would be nearly empty, or B would be transposed for
-// only a few uses.
+// The cuts into about `wanted` tasks for each of the sum's parts with which the last thread is
+// expected to end first. Cuts between rows repeat the packing of B, and the others the reading of
+// A.
 template <class T>
-bool try_skinny(const Gemm<T>& g) {
-  if (g.a.offsets != nullptr || g.inner_axis != nullptr || g.depth < 16) return false;
+Cuts best_cuts(const Gemm<T>& g, const Panels<T>& method, Cuts least, int64_t parts,
+               int64_t wanted) {
   const TileKernels<T>& kernels = tile_kernels<T>();
-  const bool has_few_columns = kernels.prefers_dots(g.columns, 1, g.depth);
-  if (g.a_step == 1 && g.b_step == 1 && has_few_columns) {
-    finish_after(g, [&](T* c) {
-      multiply_by_dots<T>({g.a, g.b, g.b_column_step, {c, g.columns}, 1, g.rows, g.columns},
-                          g.depth);
-    });
-  } else if (g.a_step == 1 && g.b_step == 1 &&
-             kernels.prefers_dots(rows_for_method(g), 1, g.depth)) {
-    finish_after(g, [&](T* c) {
-      multiply_by_dots<T>(
-          {{g.b, g.b_column_step}, g.a.data, g.a.stride, {c, 1}, g.columns, g.columns, g.rows},
-          g.depth);
-    });
-  } else if (g.a_step == 1 && has_few_columns && rows_for_method(g) >= kManyRows) {
-    const int64_t stride = kernels.padded(g.depth);
-    const Workspace<T> columns(g.columns * stride);
-    kernels.pack(g.b, 1, g.b_step, g.columns, g.depth, columns.data());
-    finish_after(g, [&](T* c) {
-      multiply_by_dots<T>({g.a, columns.data(), stride, {c, g.columns}, 1, g.rows, g.columns},
-                          g.depth);
-    });
-  } else if (g.columns == 1 && g.rows > 1 && g.a.stride == 1) {
-    finish_after(g, [&](T* c) {
-      gemm<T>({{g.b}, g.b_step, g.a.data, g.a_step, 1, c, 1, g.rows, g.depth});
-    });
-  } else {
-    return false;
+  const int64_t threads = std::min<int64_t>(wanted, thread_count());
+  // What fetching an operand costs, as so many more rows and columns.
+  const int64_t more_rows = method.packs_b() ? 10 : 4;
+  const int64_t more_columns = kernels.lanes * (g.a_step == 1 ? 1 : 2) / 2;
+  // Threads fight over cache lines that a cut between panels goes through.
+  const int64_t shared_columns = g.columns % kernels.lanes != 0 ? kernels.lanes : 0;
+  const int64_t most = std::max(divide_up(wanted, parts), least.rows * least.panels + threads - 1);
+  Cuts best = least;
+  double shortest = std::numeric_limits<double>::infinity();
+  for (int64_t panels = least.panels; panels <= std::min(method.count(), most / least.rows);
+       ++panels) {
+    const int64_t columns = std::min(divide_up(method.count(), panels) * kernels.panel_width,
+                                     kernels.padded(g.columns)) +
+                            (panels > 1 ? shared_columns : 0);
+    const int64_t most_rows =
+        std::min(most / panels, std::max(least.rows, g.rows / (kFewRows - 1)));
+    for (int64_t rows = least.rows; rows <= most_rows; ++rows) {
+      const int64_t turns = divide_up(parts * rows * panels, threads);
+      const int64_t task = (divide_up(g.rows, rows) + more_rows) * (columns + more_columns);
+      // Threads do not keep pace, and the one that is late has a fraction of a task left.
+      const double time = static_cast<double>(task) * (static_cast<double>(turns) + 0.1);
+      if (time >= shortest) continue;
+      shortest = time;
+      best = {rows, panels};
+    }
   }
-  return true;
+  return best;
 }
 
 }  // namespace
@@ -228,55 +265,36 @@ template <class T>
 void gemm(const Gemm<T>& g) {
   if (try_skinny(g)) return;
   const TileKernels<T>& kernels = tile_kernels<T>();
-  const int64_t panels = kernels.panels(g.columns);
+  const Panels<T> method(g);
+  const int64_t panels = method.count();
   const int64_t parts = parts_of_sum(g);
   // With few rows, the time goes into reading B.
   const int64_t wanted =
       tasks_for(static_cast<double>(std::max(g.rows, kFewRows)) *
                 static_cast<double>(kernels.padded(g.columns)) * static_cast<double>(g.depth + 8));
-  // An outer product only writes, which goes fastest along a few rows at a time.
-  const bool is_outer = g.depth < kFewRows && panels > 2;
-  int64_t row_cuts = divide_up(g.rows, is_outer ? 24 : kMostTaskRows);
-  const int64_t panel_bytes =
-      divide_up(g.rows, row_cuts) * kernels.panel_width * static_cast<int64_t>(sizeof(T));
-  // C is written only once by a shallow product, and need not be kept.
-  int64_t panel_cuts =
-      g.depth <= kernels.block_depth ? 1 : divide_up(panels * panel_bytes, kTaskOutputBytes);
-  const auto tasks = [&] { return parts * row_cuts * panel_cuts; };
-  // Cuts between rows repeat the packing of B, and cuts between panels only the reading of A.
-  while (tasks() < wanted || (wanted > 1 && tasks() < 8 * wanted &&
-                              tasks() % std::min<int64_t>(wanted, thread_count()) != 0)) {
-    const int64_t task_rows = g.rows / row_cuts;
-    const bool can_cut_rows = task_rows >= 2 * kFewRows;
-    if (panel_cuts < panels && (!can_cut_rows || task_rows < 2 * g.columns / panel_cuts)) {
-      ++panel_cuts;
-    } else if (can_cut_rows) {
-      ++row_cuts;
-    } else {
-      break;
-    }
+  if (wanted == 1 && g.depth <= method.step_depth() && g.rows <= kMostTaskRows &&
+      (g.depth >= kFewRows || panels <= 2)) {
+    return method.multiply({{g.rows, 1, 0}, {panels, 1, 0}, {g.depth, 1, 0}, g.c, true});
   }
+  Cuts cuts = least_cuts(g, kernels, panels);
+  if (wanted > 1) cuts = best_cuts(g, method, cuts, parts, wanted);
+  const int64_t tasks = parts * cuts.rows * cuts.panels;
   const int64_t size = g.rows * g.columns;
-  const bool is_apart =
-      parts > 1 || (g.finish.reads(g.c) && g.depth > step_depth(g, kernels, has_small_b(g)));
+  const bool is_apart = parts > 1 || (g.finish.reads(g.c) && g.depth > method.step_depth());
   const Workspace<T> partial(is_apart ? parts * size : 0);
   const auto run = [&](int64_t task) {
-    const int64_t part = task / (row_cuts * panel_cuts);
-    multiply_block<T>(
-        g, kernels,
-        {Piece(g.rows, row_cuts, task / panel_cuts % row_cuts),
-         Piece(panels, panel_cuts, task % panel_cuts), Piece(g.depth, parts, part),
-         is_apart ? partial.data() + part * size : g.c, !is_apart && !g.finish.is_empty()});
+    const int64_t part = task / (cuts.rows * cuts.panels);
+    method.multiply({Piece(g.rows, cuts.rows, task / cuts.panels % cuts.rows),
+                     Piece(panels, cuts.panels, task % cuts.panels), Piece(g.depth, parts, part),
+                     is_apart ? partial.data() + part * size : g.c, parts == 1});
   };
   if (wanted > 1) {
-    parallel_for(tasks(), run);
+    parallel_for(tasks, run);
   } else {
-    for (int64_t task = 0; task < tasks(); ++task) run(task);
+    for (int64_t task = 0; task < tasks; ++task) run(task);
   }
   if (parts > 1) {
     finish_after(g, [&](T* c) { sum_parts(partial.data(), parts, size, c); });
-  } else if (is_apart) {
-    finish_rows(g.finish, partial.data(), g.rows, g.columns, g.c);
   }
 }
 

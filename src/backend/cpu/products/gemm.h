@@ -35,6 +35,17 @@ struct Gemm {
   Finish<T> finish = {};
   // Gives each row the bits that it would have among kManyRows or more.
   bool as_many_rows = false;
+  const Tensor* weights = nullptr;  // that B is all of, and that may keep it packed
+
+  int64_t rows_for_method() const { return as_many_rows ? std::max(rows, kManyRows) : rows; }
+  Gemm some_rows(int64_t first, int64_t last) const {
+    Gemm some = *this;
+    some.a = a.from(first);
+    some.c += first * columns;
+    some.rows = last - first;
+    some.finish = finish.at(first * columns, 0);
+    return some;
+  }
 };
 
 template <class T>

@@ -43,6 +43,7 @@ void multiply_piecewise(const Gemm<T>& g) {
       piece.c = stacked.data<T>() + i * size;
       piece.depth = std::min(kPieceDepth, g.depth - i * kPieceDepth);
       piece.finish = {};
+      piece.weights = nullptr;
       gemm(piece);
     }
   });
@@ -93,7 +94,8 @@ void multiply_batches(const Tensor& a, bool transpose_a, const Tensor& b, bool t
                    .columns = columns,
                    .depth = depth,
                    .finish = Finish<T>::of(epilogue),
-                   .as_many_rows = !transpose_a && a.rank() > 2 && b.rank() == 2};
+                   .as_many_rows = !transpose_a && a.rank() > 2 && b.rank() == 2,
+                   .weights = b.size() == depth * columns ? &b : nullptr};
   const bool is_piecewise = transpose_a && !transpose_b && depth > kPieceDepth &&
                             rows * columns <= kMostPiecewiseElements;
   const int64_t batches = out.size() / (rows * columns);

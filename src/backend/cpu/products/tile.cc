@@ -3,6 +3,8 @@
 #include <array>
 #include <utility>
 
+#include "backend/cpu/products/prefetcher.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backend/cpu/products/tile.cc"
 #include <hwy/foreach_target.h>
@@ -17,21 +19,12 @@ constexpr int kRegisters = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON ? 32
 constexpr int kPanelVectors = kRegisters / 8;
 // Eight sums hide the latency of a multiply-add, and eight row addresses fit in registers.
 constexpr int kMostRows = 8;
-constexpr int64_t kCacheLine = 64;
 
 // The sums take three quarters of the registers; a row of B and an element of A take the rest.
 constexpr int most_rows(int vectors) { return std::min(kMostRows, kRegisters * 3 / 4 / vectors); }
 
-// Each tile asks for its share of the upcoming memory, so that the requests overlap with
-// arithmetic.
-HWY_INLINE void prefetch(const Upcoming& upcoming, int64_t first, int64_t count) {
-  const int64_t last = std::min(first + count, upcoming.rows);
-  for (int64_t i = first; i < last; ++i) {
-    const char* row = static_cast<const char*>(upcoming.data) + i * upcoming.stride_bytes;
-    for (int64_t at = 0; at < upcoming.row_bytes; at += kCacheLine)
-      __builtin_prefetch(row + at, 0, 2);
-  }
-}
+// Only the widest tiles have instructions and registers to spare for prefetching as they go.
+constexpr bool can_spread(int vectors) { return vectors == 4; }
 
 template <int kCount, class T>
 HWY_INLINE void locate(const Rows<T>& rows, int64_t first, T* (&addresses)[kCount]) {
@@ -50,7 +43,8 @@ template <class T, int kRows, int kVectors>
 HWY_INLINE void store_tile(const PanelProduct<T>& p, Vector<T> (&sums)[kRows][kVectors],
                            T* const (&c)[kRows], int64_t tail) {
   if (p.accumulate) {
-    FLOWSTONE_EACH_SUM(sum = hn::Add(sum, load_masked(lanes, c[r] + at)))
+    const T* earlier = p.earlier != nullptr ? p.earlier : p.c.data;
+    FLOWSTONE_EACH_SUM(sum = hn::Add(sum, load_masked(lanes, earlier + (c[r] - p.c.data) + at)))
   }
   if (p.finish != nullptr) {
     int64_t offsets[kRows];
@@ -64,14 +58,45 @@ HWY_INLINE void store_tile(const PanelProduct<T>& p, Vector<T> (&sums)[kRows][kV
   }
 }
 
-// The register tile, over rows [first, last) in steps of kRows. Each row answers for
-// `upcoming_rows` rows of the upcoming memory.
-template <class T, int kRows, int kVectors>
-void multiply_tiles(const PanelProduct<T>& p, int64_t first, int64_t last, int64_t upcoming_rows) {
+template <class T, bool kPrefetches, int kRows, int kVectors>
+HWY_INLINE void add_products(const PanelProduct<T>& p, const T* const (&a)[kRows], Ahead ahead,
+                             Vector<T> (&sums)[kRows][kVectors]) {
   const Tag<T> d;
   constexpr int64_t kStep = kLanes<T>;
+  const int64_t a_step = p.a_step;
+  const int64_t b_step = p.b_step;
+  for (const Segment& segment : p.segments) {
+    int64_t at = segment.a;
+    const T* b = p.b + segment.b;
+    const int64_t end = at + segment.depth * a_step;
+    do {
+      Vector<T> b_row[kVectors];
+      FLOWSTONE_UNROLLED for (int v = 0; v < kVectors; ++v) b_row[v] = hn::LoadU(d, b + v * kStep);
+      FLOWSTONE_UNROLLED for (int r = 0; r < kRows; ++r) {
+        const Vector<T> element = hn::Set(d, a[r][at]);
+        FLOWSTONE_UNROLLED for (int v = 0; v < kVectors; ++v) {
+          sums[r][v] = hn::MulAdd(element, b_row[v], sums[r][v]);
+        }
+      }
+      if constexpr (kPrefetches) {
+        __builtin_prefetch(ahead.line, 0, 2);
+        ahead.line += ahead.step;
+      }
+      b += b_step;
+      at += a_step;
+      asm("" : "+r"(at));  // keeps GCC from trading the one index for more address arithmetic
+    } while (at != end);
+  }
+}
+
+// The register tile, over rows [first, last) in steps of kRows.
+template <class T, int kRows, int kVectors>
+void multiply_tiles(const PanelProduct<T>& p, int64_t first, int64_t last, Prefetcher& prefetcher) {
+  const Tag<T> d;
+  constexpr int64_t kStep = kLanes<T>;
+  constexpr bool kCanSpread = can_spread(kVectors) && kRows >= 3;
   for (int64_t row = first; row < last; row += kRows) {
-    prefetch(p.upcoming, row * upcoming_rows, kRows * upcoming_rows);
+    const Ahead ahead = prefetcher.for_tile(row, kRows);
     T* c[kRows];
     locate(p.c, row, c);
     if (p.prefetch_c) {
@@ -86,26 +111,10 @@ void multiply_tiles(const PanelProduct<T>& p, int64_t first, int64_t last, int64
     FLOWSTONE_UNROLLED for (int r = 0; r < kRows; ++r) {
       FLOWSTONE_UNROLLED for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::Zero(d);
     }
-    const int64_t a_step = p.a_step;
-    const int64_t b_step = p.b_step;
-    for (const Segment& segment : p.segments) {
-      int64_t at = segment.a;
-      const T* b = p.b + segment.b;
-      const int64_t end = at + segment.depth * a_step;
-      do {
-        Vector<T> b_row[kVectors];
-        FLOWSTONE_UNROLLED for (int v = 0; v < kVectors; ++v) b_row[v] =
-            hn::LoadU(d, b + v * kStep);
-        FLOWSTONE_UNROLLED for (int r = 0; r < kRows; ++r) {
-          const Vector<T> element = hn::Set(d, a[r][at]);
-          FLOWSTONE_UNROLLED for (int v = 0; v < kVectors; ++v) {
-            sums[r][v] = hn::MulAdd(element, b_row[v], sums[r][v]);
-          }
-        }
-        b += b_step;
-        at += a_step;
-        asm("" : "+r"(at));  // keeps GCC from trading the one index for more address arithmetic
-      } while (at != end);
+    if (kCanSpread && ahead.line != nullptr) {
+      add_products<T, kCanSpread>(p, a, ahead, sums);
+    } else {
+      add_products<T, false>(p, a, ahead, sums);
     }
     store_tile<T>(p, sums, c, p.columns - (kVectors - 1) * kStep);
   }
@@ -120,9 +129,12 @@ void multiply_rows(const PanelProduct<T>& p, std::integer_sequence<int, kIndex..
   const int64_t tiles = divide_up(p.rows, kTallest);
   while (tiles * (height - 1) >= p.rows) --height;
   const int64_t short_rows = (tiles * height - p.rows) * (height - 1);
-  const int64_t upcoming_rows = p.upcoming.rows <= p.rows ? 1 : divide_up(p.upcoming.rows, p.rows);
-  kByHeight[height - 1](p, 0, p.rows - short_rows, upcoming_rows);
-  if (short_rows > 0) kByHeight[height - 2](p, p.rows - short_rows, p.rows, upcoming_rows);
+  Prefetcher prefetcher(p.upcoming, p.rows);
+  if (can_spread(kVectors) && p.spreads_upcoming && height > 3) {
+    prefetcher.spread(p.segments[0].depth, tiles);
+  }
+  kByHeight[height - 1](p, 0, p.rows - short_rows, prefetcher);
+  if (short_rows > 0) kByHeight[height - 2](p, p.rows - short_rows, p.rows, prefetcher);
 }
 
 template <class T, int kVectors = kPanelVectors>

@@ -56,6 +56,11 @@ struct PanelProduct {
   Upcoming upcoming = {};
   // Done to the sums, after accumulating. It is for the element at `c.data`.
   const Finish<T>* finish = nullptr;
+  // If not null, `accumulate` finds the earlier sums here, laid out as from `c.data`.
+  const T* earlier = nullptr;
+  // Lets each step of a tile's sums ask for one cache line of `upcoming`, since requests in bursts
+  // hold up the arithmetic. There must be only one segment.
+  bool spreads_upcoming = false;
 };
 
 // c[i][j*c_step] = the sum over segments s and k < s.depth of a[i][s.a + k] * b[j*b_stride + s.b +
