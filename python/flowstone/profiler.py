@@ -128,14 +128,14 @@ def _quantity(options: dict[str, Any], cmd: str, run_meta: Any, op_log: Any) -> 
 
 def _counts(graph: Any, quantity: str) -> Iterator[tuple[Any, int]]:
     if quantity == "params":
-        variables = {each.op.name: each for each in graph.get_collection("trainable_variables")}
-        items = [(each, lambda v: math.prod(dims_of(v)), each.op) for each in variables.values()]
+        items = {each.op: each for each in graph.get_collection("trainable_variables")}
     else:
-        items = [(op, RULES[op.type], op) for op in graph.get_operations() if op.type in RULES]
+        items = {op: op for op in graph.get_operations() if op.type in RULES}
     unknown = 0
-    for item, rule, op in items:
+    for op, item in items.items():
         try:
-            if (count := rule(item)) > 0:
+            count = math.prod(dims_of(item)) if quantity == "params" else RULES[op.type](op)
+            if count > 0:
                 yield op, count
         except UnknownShape:
             unknown += 1
