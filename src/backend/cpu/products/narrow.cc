@@ -81,6 +81,12 @@ HWY_INLINE void store_odd(V row, hn::Mask<hn::Full128<float>> odd, float* to) {
   hn::BlendedStore(hn::LowerHalf(hn::LowerHalf(row)), odd, kQuad, to);
 }
 
+// Keeps GCC from deriving more addresses from a value than it has registers for.
+template <class T>
+HWY_INLINE void forget(T& value) {
+  asm volatile("" : "+r"(value));
+}
+
 // Keeps GCC from putting a multiply-add off until its operands no longer fit in registers.
 HWY_INLINE void add_product(V a, V b, V& sum) {
   sum = hn::MulAdd(a, b, sum);
@@ -127,8 +133,8 @@ HWY_INLINE void add_quads(const float* const (&a)[kRows], const PackedB<kWhole>&
   const float* b = packed.whole;
   const float* quads = packed.quads;
   for (int64_t k = 0; k < depth; k += 4, quads += kStep) {
-    asm("" : "+r"(k));  // keeps GCC from trading the one index for more address arithmetic
     FLOWSTONE_UNROLLED for (int i = 0; i < 4 * kWhole; i += 2, b += 2 * kStep) {
+      forget(k);
       const V straight = hn::Load(kFull, b);
       const V crossing = hn::Load(kFull, b + kStep);
       FLOWSTONE_UNROLLED for (int r = 0; r < kRows; ++r) {
@@ -139,6 +145,7 @@ HWY_INLINE void add_quads(const float* const (&a)[kRows], const PackedB<kWhole>&
         add_product(pair, crossing, crossed[r]);
       }
     }
+    forget(k);
     const V b_odd = hn::Load(kFull, quads);
     FLOWSTONE_UNROLLED for (int r = 0; r < kRows; ++r) {
       add_product(hn::LoadDup128(kFull, a[r] + k), b_odd, sums[r][kWhole]);
@@ -151,10 +158,11 @@ HWY_INLINE void add_quads(const float* const (&a)[kRows], const PackedB<kWhole>&
   }
 }
 
-// A tile that is `kShort` computes the last row more than once.
+// A tile that is `kShort` computes the last row more than once. Inlined in a loop, its constants
+// would take the registers that the sums need.
 template <int kWhole, int kRows, bool kShort>
-HWY_INLINE void multiply_tile(const Gemm<float>& g, const PackedB<kWhole>& packed, int64_t first,
-                              bool finishes) {
+HWY_NOINLINE void multiply_tile(const Gemm<float>& g, const PackedB<kWhole>& packed, int64_t first,
+                                bool finishes) {
   const auto step = [&](int r, int64_t stride) {
     return kShort && first + r >= g.rows ? 0 : stride;
   };
@@ -162,7 +170,7 @@ HWY_INLINE void multiply_tile(const Gemm<float>& g, const PackedB<kWhole>& packe
   V sums[kRows][kWhole + 1];
   FLOWSTONE_UNROLLED for (int r = 0; r < kRows; ++r) {
     a[r] = r == 0 ? g.a.data + first * g.a.stride : a[r - 1] + step(r, g.a.stride);
-    asm("" : "+r"(a[r]));  // or GCC keeps more running products than it has registers
+    forget(a[r]);
     FLOWSTONE_UNROLLED for (int v = 0; v <= kWhole; ++v) sums[r][v] = hn::Zero(kFull);
   }
   const int64_t done = g.depth & -4;
@@ -190,7 +198,6 @@ HWY_INLINE void multiply_tile(const Gemm<float>& g, const PackedB<kWhole>& packe
   int64_t offsets[kRows];
   FLOWSTONE_UNROLLED for (int r = 0; r < kRows; ++r) {
     offsets[r] = r == 0 ? first * columns : offsets[r - 1] + step(r, columns);
-    asm("" : "+r"(offsets[r]));
   }
   if (finishes) finish_tile<float>(g.finish, offsets, 0, odd, sums);
   const auto mask = hn::FirstN(kQuad, odd);
