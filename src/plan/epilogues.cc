@@ -121,7 +121,7 @@ class EpilogueFinder {
       const Shape& before = shape_of(reshape->inputs[0]);
       if (before.rank() < 1 || before.dim(-1) != shape.dim(-1)) return false;
     }
-    if (!takes_epilogue(*kernel)) return false;
+    if (!takes_epilogue(*kernel) || sums_over_rows(plan_, *kernel)) return false;
     const Step step = step_of(map, side, last_step(kernel->epilogue));
     if (step <= last_step(kernel->epilogue)) return false;
 

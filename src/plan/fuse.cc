@@ -27,23 +27,27 @@ bool is_worth_inlining(const Shape& producer, const Shape& consumer) {
          (!producer.has_rank() && !consumer.has_rank());
 }
 
-// Puts the calls in running order, and lists what they take from outside.
+// Puts the calls in running order, each once, and lists what they take from outside.
 void finish(Instruction& map) {
-  std::reverse(map.calls.begin(), map.calls.end());
   Ids made;
   map.inputs.clear();
-  for (const MapCall& call : map.calls) {
+  std::reverse(map.calls.begin(), map.calls.end());
+  for (MapCall& call : std::exchange(map.calls, {})) {
+    if (has(made, call.output)) continue;
     for (int slot : call.inputs) {
       if (!has(made, slot) && !has(map.inputs, slot)) map.inputs.push_back(slot);
     }
     made.push_back(call.output);
+    map.calls.push_back(std::move(call));
   }
 }
 
+// One sweep from the end of a plan. Meanwhile, the calls of the maps passed are in reverse.
 class Fusion {
  public:
-  explicit Fusion(Plan& plan)
+  Fusion(Plan& plan, bool joins_siblings)
       : plan_(plan),
+        joins_siblings_(joins_siblings),
         end_(static_cast<int>(plan.instructions.size())),
         next_barrier_(end_),
         next_write_(end_),
@@ -53,19 +57,12 @@ class Fusion {
     for (const Plan::Fetch& fetch : plan_.fetches) {
       if (fetch.slot != kNone) note_use(fetch.slot, end_);
     }
-    for (int at = end_ - 1; at >= 0; --at) {
-      Instruction& instruction = plan_.instructions[at];
-      const Ids hosts = hosts_for(at);
-      for (int host : hosts) move_into(instruction, host, hosts != users_[instruction.outputs[0]]);
-      if (!hosts.empty()) instruction.calls.clear();
-      for (int slot : instruction.inputs) {
-        if (slot == kNone) continue;
-        for (int host : hosts) note_use(slot, host);
-        if (hosts.empty()) note_use(slot, at);
-      }
-      if (instruction.kind != Kind::kKernel) continue;
-      if (instruction.node->op->effect == Effect::kBarrier) next_barrier_ = at;
-      if (instruction.node->op->writes()) next_write_ = at;
+    for (int at = end_ - 1; at >= 0; --at) visit(at);
+    std::erase_if(plan_.instructions, [](const Instruction& map) {
+      return map.kind == Kind::kMap && map.calls.empty();
+    });
+    for (Instruction& instruction : plan_.instructions) {
+      if (instruction.kind == Kind::kMap) finish(instruction);
     }
   }
 
@@ -84,7 +81,7 @@ class Fusion {
     if (at == end_) return false;
     const Instruction& host = plan_.instructions[at];
     return host.kind == Kind::kMap && host.guard == guest.guard && host.frame == guest.frame &&
-           host.calls.size() < kMostCalls;
+           host.calls.size() + guest.calls.size() <= kMostCalls;
   }
 
   bool can_inline(int at, const Instruction& guest) const {
@@ -92,12 +89,13 @@ class Fusion {
                                                     shape_of(plan_.instructions[at].outputs[0]));
   }
 
-  // Past a barrier, the output could come to wait for what the barrier waits for.
+  // Past a barrier, the outputs could come to wait for what the barrier waits for.
   bool can_output(int at, const Instruction& guest) const {
     if (at > next_barrier_ || !has_room(at, guest)) return false;
     const Ids& outputs = plan_.instructions[at].outputs;
     const Shape& shape = shape_of(guest.outputs[0]);
-    return shape.is_known() && shape == shape_of(outputs[0]) && outputs.size() < kMostOutputs;
+    return shape.is_known() && shape == shape_of(outputs[0]) &&
+           outputs.size() + guest.outputs.size() <= kMostOutputs;
   }
 
   // Whether computing it again reads no more than loading its result would.
@@ -115,33 +113,62 @@ class Fusion {
            std::ssize(map.inputs);
   }
 
-  // The maps that will compute the instruction. None if it stays.
-  Ids hosts_for(int at) const {
-    const Instruction& map = plan_.instructions[at];
-    if (map.kind != Kind::kMap || map.is_required) return {};
+  // The maps that can compute a single call along with their own.
+  Ids consumers_for(const Instruction& map) const {
     const Ids& users = users_[map.outputs[0]];
     if (users.empty()) return {};
     if ((users.size() == 1 || (users.size() <= kMostCopies && is_cheap(map))) &&
         std::all_of(users.begin(), users.end(), [&](int user) { return can_inline(user, map); })) {
       return users;
     }
-    if (can_output(users[0], map)) return {users[0]};
-    const int limit = std::min({users[0], next_write_, at + kFarthestSibling});
-    for (int slot : map.inputs) {
-      const int sibling = first_use(slot);
-      if (sibling < limit && shape_of(slot) == shape_of(map.outputs[0]) && can_output(sibling, map))
-        return {sibling};
+    return can_output(users[0], map) ? Ids{users[0]} : Ids();
+  }
+
+  // A map nearby that reads a whole tensor which this one reads or makes.
+  Ids sibling_for(const Instruction& map, int at) const {
+    int limit = std::min(next_write_, at + kFarthestSibling);
+    for (int slot : map.outputs) limit = std::min(limit, first_use(slot));
+    for (const Ids* slots : {&map.outputs, &map.inputs}) {
+      for (int slot : *slots) {
+        const int host = first_use(slot);
+        if (host <= limit && shape_of(slot) == shape_of(map.outputs[0]) && can_output(host, map))
+          return {host};
+      }
     }
     return {};
   }
 
-  void move_into(const Instruction& guest, int at, bool is_output) {
-    Instruction& host = plan_.instructions[at];
-    host.calls.push_back(guest.calls[0]);
-    if (is_output) host.outputs.push_back(guest.outputs[0]);
+  void visit(int at) {
+    Instruction& guest = plan_.instructions[at];
+    Ids hosts;
+    if (guest.kind == Kind::kMap) {
+      std::reverse(guest.calls.begin(), guest.calls.end());
+      if (!guest.is_required)
+        hosts = joins_siblings_ ? sibling_for(guest, at) : consumers_for(guest);
+    }
+    for (int position : hosts) {
+      Instruction& host = plan_.instructions[position];
+      host.calls.insert(host.calls.end(), guest.calls.begin(), guest.calls.end());
+      for (int slot : guest.outputs) {
+        if (users_[slot] != hosts) host.outputs.push_back(slot);
+      }
+    }
+    if (hosts.empty()) {
+      hosts = {at};
+    } else {
+      guest.calls.clear();
+    }
+    for (int slot : guest.inputs) {
+      if (slot == kNone) continue;
+      for (int host : hosts) note_use(slot, host);
+    }
+    if (guest.kind != Kind::kKernel) return;
+    if (guest.node->op->effect == Effect::kBarrier) next_barrier_ = at;
+    if (guest.node->op->writes()) next_write_ = at;
   }
 
   Plan& plan_;
+  bool joins_siblings_;
   int end_;
   int next_barrier_;
   int next_write_;
@@ -152,12 +179,7 @@ class Fusion {
 }  // namespace
 
 void fuse_maps(Plan& plan) {
-  Fusion(plan).run();
-  std::erase_if(plan.instructions,
-                [](const Instruction& map) { return map.kind == Kind::kMap && map.calls.empty(); });
-  for (Instruction& instruction : plan.instructions) {
-    if (instruction.kind == Kind::kMap) finish(instruction);
-  }
+  for (const bool joins_siblings : {false, true}) Fusion(plan, joins_siblings).run();
 }
 
 }  // namespace flowstone

@@ -30,7 +30,8 @@ class SumSplitter {
     if (uses_.producer(slot) == kNone || uses_.count(slot) != 1) return false;
     const Instruction& producer = plan_.instructions[uses_.producer(slot)];
     return producer.kind == Instruction::Kind::kKernel && producer.guard == sum.guard &&
-           producer.frame == sum.frame && producer.node->op->takes_epilogue != nullptr;
+           producer.frame == sum.frame && producer.node->op->takes_epilogue != nullptr &&
+           !sums_over_rows(plan_, producer);
   }
 
   // The shapes must be known to agree, or an error would quote only two of them.

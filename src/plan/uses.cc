@@ -1,5 +1,6 @@
 #include "plan/uses.h"
 
+#include <algorithm>
 #include <map>
 
 namespace flowstone {
@@ -16,6 +17,14 @@ Uses::Uses(const Plan& plan) : producers_(plan.slots.size(), kNone), counts_(pla
   for (const Plan::Fetch& fetch : plan.fetches) {
     if (fetch.slot != kNone) ++counts_[fetch.slot];
   }
+}
+
+bool sums_over_rows(const Plan& plan, const Instruction& product) {
+  const Shape& a = plan.slots[product.inputs[0]].info.shape;
+  const Shape& b = plan.slots[product.inputs[1]].info.shape;
+  const Shape& result = plan.slots[product.outputs[0]].info.shape;
+  if (a.rank() != 2 || b.rank() != 2 || a[0] != b[0] || !result.is_known()) return false;
+  return a[0] == kUnknown || std::min(a.size(), b.size()) / 4 >= result.size();
 }
 
 int add_slot(Plan& plan, TensorInfo info) {

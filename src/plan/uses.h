@@ -21,6 +21,10 @@ class Uses {
   std::vector<int> counts_;
 };
 
+// Whether a product sums over the many rows of both operands, as the gradient of a narrow layer's
+// weights does. It is best left where those rows are in cache, and without an epilogue.
+bool sums_over_rows(const Plan& plan, const Instruction& product);
+
 int add_slot(Plan& plan, TensorInfo info);
 int add_constant(Plan& plan, const Tensor& value);
 
