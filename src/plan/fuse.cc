@@ -93,8 +93,7 @@ class Fusion {
   bool can_output(int at, const Instruction& guest) const {
     if (at > next_barrier_ || !has_room(at, guest)) return false;
     const Ids& outputs = plan_.instructions[at].outputs;
-    const Shape& shape = shape_of(guest.outputs[0]);
-    return shape.is_known() && shape == shape_of(outputs[0]) &&
+    return plan_.have_one_shape(guest.outputs[0], outputs[0]) &&
            outputs.size() + guest.outputs.size() <= kMostOutputs;
   }
 
@@ -131,7 +130,7 @@ class Fusion {
     for (const Ids* slots : {&map.outputs, &map.inputs}) {
       for (int slot : *slots) {
         const int host = first_use(slot);
-        if (host <= limit && shape_of(slot) == shape_of(map.outputs[0]) && can_output(host, map))
+        if (host <= limit && plan_.have_one_shape(slot, map.outputs[0]) && can_output(host, map))
           return {host};
       }
     }

@@ -54,11 +54,12 @@ class Lowering {
   }
 
   // False if a loop variable's shape turned out to vary, and the plan must be made again.
-  bool run(const Request& request, std::span<const Shape> feed_shapes) {
+  bool run(const Request& request, const FeedShapes& feed_shapes) {
     for (std::size_t i = 0; i < request.feeds.size(); ++i) {
-      plan_.feeds.push_back(
-          simplifier_.add_slot({.dtype = request.feeds[i].dtype(), .shape = feed_shapes[i]}));
+      plan_.feeds.push_back(simplifier_.add_slot(
+          {.dtype = request.feeds[i].dtype(), .shape = feed_shapes.shapes[i]}));
     }
+    simplifier_.name_feeds(feed_shapes);
     Versions versions;
     lower_units(0, versions);
     for (const Output fetch : request.fetches)
@@ -361,7 +362,7 @@ class Lowering {
 
 }  // namespace
 
-Plan lower(const Subgraph& subgraph, const Request& request, std::span<const Shape> feed_shapes,
+Plan lower(const Subgraph& subgraph, const Request& request, const FeedShapes& feed_shapes,
            const ReshapedVariables& reshaped, Folds& folds, bool optimize) {
   // Loop variables are first taken to keep their shapes. Each retry forgets a size, so this ends.
   LoopShapes loop_shapes;

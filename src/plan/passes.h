@@ -2,13 +2,14 @@
 
 #include <span>
 
+#include "plan/feed_shapes.h"
 #include "plan/folds.h"
 #include "plan/subgraph.h"
 
 namespace flowstone {
 
 // The passes that follow those of subgraph.h, in the order in which they run.
-Plan lower(const Subgraph& subgraph, const Request& request, std::span<const Shape> feed_shapes,
+Plan lower(const Subgraph& subgraph, const Request& request, const FeedShapes& feed_shapes,
            const ReshapedVariables& reshaped, Folds& folds, bool optimize);
 void leave_broadcasts_to_maps(Plan& plan);
 void remove_unused(Plan& plan);

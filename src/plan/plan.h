@@ -31,6 +31,8 @@ struct Slot {
   TensorInfo info;
   int variable = kNone;             // whose value it is, if it was read from one
   bool outlives_iteration = false;  // made in a loop's first iteration, and used in all
+  int shape_class = kNone;  // slots that share one have equal shapes, though sizes are unknown
+  bool is_checked = false;  // computed for the errors that may raise, even if it has no use
 };
 
 // One node within a fused map.
@@ -118,6 +120,12 @@ struct Plan {
   std::vector<Fetch> fetches;
   // For each barrier after an instruction that may wait: the instructions it needs, and itself.
   std::vector<std::vector<int>> early_runs;
+
+  bool have_one_shape(int a, int b) const {
+    const Shape& shape = slots[a].info.shape;
+    if (shape.is_known()) return shape == slots[b].info.shape;
+    return slots[a].shape_class != kNone && slots[a].shape_class == slots[b].shape_class;
+  }
 
   std::string to_string() const;
 };

@@ -38,7 +38,7 @@ std::optional<Stages> Planner::split(const Request& request, Draft& draft) {
   return split_into_stages(draft.subgraph, request);
 }
 
-Plan Planner::plan(const Request& request, Draft& draft, std::span<const Shape> feed_shapes) {
+Plan Planner::plan(const Request& request, Draft& draft, const FeedShapes& feed_shapes) {
   const auto lock = graph_.lock_for_planning();
   update(request, draft);
   const Subgraph& subgraph = draft.subgraph;

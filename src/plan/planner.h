@@ -3,6 +3,7 @@
 #include <span>
 
 #include "graph/graph.h"
+#include "plan/feed_shapes.h"
 #include "plan/folds.h"
 #include "plan/place.h"
 #include "plan/stages.h"
@@ -30,7 +31,7 @@ class Planner {
 
   // Both bring the request's draft up to date. The plan holds for all feeds that fit the shapes.
   std::optional<Stages> split(const Request& request, Draft& draft);
-  Plan plan(const Request& request, Draft& draft, std::span<const Shape> feed_shapes);
+  Plan plan(const Request& request, Draft& draft, const FeedShapes& feed_shapes);
 
   // Plans made under another revision may be wrong.
   int revision() const { return graph_.revision() + static_cast<int>(reshaped_.size()); }

@@ -28,6 +28,10 @@ void remove_unused(Plan& plan) {
                              instruction.kind == Kind::kRepeat ||
                              instruction.kind == Kind::kLoopEnd;
     const bool fills_used = instruction.fills != kNone && slot_is_used[instruction.fills];
+    for (int slot : instruction.outputs) {
+      if (!std::exchange(plan.slots[slot].is_checked, false)) continue;
+      instruction.is_required |= !any_used(instruction.outputs, slot_is_used);
+    }
     if (!instruction.is_required && !fills_used && !shapes_loop &&
         !any_used(instruction.outputs, slot_is_used) &&
         !any_used(flags.last(flags_set), flag_is_used)) {

@@ -52,6 +52,8 @@ int Simplifier::add_constant(const Tensor& value) {
 Ids Simplifier::add(Instruction instruction) {
   const Node& node = *instruction.node;
   const bool may_merge = optimize_ && node.op->effect == Effect::kNone;
+  const bool is_symbolic = optimize_ && symbols_.concern(instruction);
+  if (const int same = is_symbolic ? rewrite(instruction) : kNone; same != kNone) return {same};
   const std::size_t hash = hash_of(instruction);
   if (const Instruction* twin = may_merge ? find_duplicate(instruction, hash) : nullptr) {
     return twin->outputs;
@@ -87,6 +89,14 @@ Ids Simplifier::add(Instruction instruction) {
     is_map = node.op->kernel == nullptr;
   }
 
+  std::vector<Dims> elements;
+  if (is_symbolic) elements = symbols_.derive_elements(instruction, outputs);
+  for (std::size_t i = 0; i < elements.size(); ++i) {
+    if (!std::all_of(elements[i].begin(), elements[i].end(), Symbols::is_number)) continue;
+    outputs[i].value = Tensor::of_ints(outputs[i].dtype, outputs[i].shape, elements[i]);
+    outputs[i].is_partial = false;
+  }
+
   const auto is_constant = [](const TensorInfo& output) { return output.constant() != nullptr; };
   if (may_merge && !outputs.empty() && std::all_of(outputs.begin(), outputs.end(), is_constant)) {
     Ids slots;
@@ -95,7 +105,9 @@ Ids Simplifier::add(Instruction instruction) {
   }
   if (is_map) instruction.kind = Instruction::Kind::kMap;
   if (may_merge) pure_instructions_.emplace(hash, plan_.instructions.size());
-  return append(std::move(instruction), std::move(outputs));
+  Ids slots = append(std::move(instruction), std::move(outputs));
+  if (is_symbolic) symbols_.record(plan_.instructions.back(), std::move(elements));
+  return slots;
 }
 
 Ids Simplifier::append(Instruction instruction, std::vector<TensorInfo> outputs) {

@@ -38,15 +38,12 @@ std::size_t hash_of_shapes(std::span<const Tensor> feeds) {
 }
 
 bool fits(const Variant& variant, std::span<const Tensor> feeds) {
-  return std::equal(feeds.begin(), feeds.end(), variant.shapes.begin(), variant.shapes.end(),
+  const std::vector<Shape>& shapes = variant.shapes.shapes;
+  return std::equal(feeds.begin(), feeds.end(), shapes.begin(), shapes.end(),
                     [](const Tensor& feed, const Shape& shape) { return feed.shape() == shape; });
 }
 
-Variant variant_for(std::span<const Tensor> feeds) {
-  Variant variant;
-  for (const Tensor& feed : feeds) variant.shapes.push_back(feed.shape());
-  return variant;
-}
+Variant variant_for(std::span<const Tensor> feeds) { return {FeedShapes::of(feeds)}; }
 
 double count_elements(std::span<const Tensor> feeds) {
   double count = 1;
@@ -121,12 +118,11 @@ std::shared_ptr<Executable> PlanCache::choose(Entry& entry, std::span<const Tens
     if (fits(entry.first, feeds)) return entry.first.executable;
     if (auto executable = choose_among_others(entry, feeds, make)) return executable;
   }
-  std::vector<Shape>& shapes = entry.generic_shapes;
+  FeedShapes& shapes = entry.generic_shapes;
   if (specialize_ && !entry.generic) shapes = entry.first.shapes;
-  // Each new plan forgets a size, so there are few.
-  for (std::size_t i = 0; i < feeds.size(); ++i) {
-    if (shapes[i].covers(feeds[i].shape())) continue;
-    shapes[i] = relax(shapes[i], feeds[i].shape());
+  // Each new plan gives up an assumption, so there are few.
+  if (!shapes.covers(feeds)) {
+    shapes.widen(feeds);
     entry.generic = nullptr;
   }
   if (!entry.generic) entry.generic = make(shapes);

@@ -12,16 +12,16 @@
 namespace flowstone {
 
 // Decides which shapes get plans of their own, and which plans are kept. A request's first shapes
-// always do. Others share one generic plan, which knows only the sizes that have not varied, until
+// always do. Others share one generic plan, which assumes only what has held so far, until
 // a plan of their own would have saved what it costs to make. For a large step that is so from the
 // start. Not thread-safe.
 class PlanCache {
  public:
-  using Make = FunctionRef<std::shared_ptr<Executable>(std::span<const Shape>)>;
+  using Make = FunctionRef<std::shared_ptr<Executable>(const FeedShapes&)>;
 
   // What is known of one combination of fed shapes.
   struct Variant {
-    std::vector<Shape> shapes;
+    FeedShapes shapes;
     std::shared_ptr<Executable> executable;
     double saving = 0;  // that a plan of its own would have brought so far, in nanoseconds
     std::size_t bytes = 0;
@@ -39,7 +39,7 @@ class PlanCache {
   struct Entry {
     Draft draft;
     std::shared_ptr<const Stages> stages;
-    std::vector<Shape> generic_shapes;  // at first, those that the feeds declare
+    FeedShapes generic_shapes;  // at first, those that the feeds declare
     std::shared_ptr<Executable> generic;
     Variant first;
     // The latest shapes that got a plan when first seen. They may never come again.

@@ -61,9 +61,8 @@ Runner::Choice Runner::choose(const Request& request, std::span<const Tensor> fe
     }
   }
   if (entry.stages) return {.stages = entry.stages};
-  return {plans_.choose(entry, feeds, [&](std::span<const Shape> shapes) {
-    return make(request, entry.draft, shapes);
-  })};
+  return {plans_.choose(
+      entry, feeds, [&](const FeedShapes& shapes) { return make(request, entry.draft, shapes); })};
 }
 
 std::shared_ptr<Executable> Runner::choose_stage(const Request& stage,
@@ -71,9 +70,8 @@ std::shared_ptr<Executable> Runner::choose_stage(const Request& stage,
                                                  std::span<const Shape> element_shapes) {
   const std::lock_guard lock(mutex_);
   PlanCache::Entry& entry = entry_for(stage, element_shapes);
-  return plans_.choose(entry, feeds, [&](std::span<const Shape> shapes) {
-    return make(stage, entry.draft, shapes);
-  });
+  return plans_.choose(entry, feeds,
+                       [&](const FeedShapes& shapes) { return make(stage, entry.draft, shapes); });
 }
 
 PlanCache::Entry& Runner::entry_for(const Request& request, std::span<const Shape> element_shapes) {
@@ -82,16 +80,16 @@ PlanCache::Entry& Runner::entry_for(const Request& request, std::span<const Shap
     plans_.clear();
   }
   PlanCache::Entry& entry = plans_.entry_for(request);
-  if (entry.generic_shapes.empty()) {
-    for (const Output feed : request.feeds) entry.generic_shapes.push_back(feed.shape());
+  if (std::vector<Shape>& declared = entry.generic_shapes.shapes; declared.empty()) {
+    for (const Output feed : request.feeds) declared.push_back(feed.shape());
     // The graph's shapes of the elements may rest on a wrong set_shape.
-    std::copy_backward(element_shapes.begin(), element_shapes.end(), entry.generic_shapes.end());
+    std::copy_backward(element_shapes.begin(), element_shapes.end(), declared.end());
   }
   return entry;
 }
 
 std::shared_ptr<Executable> Runner::make(const Request& request, Draft& draft,
-                                         std::span<const Shape> feed_shapes) {
+                                         const FeedShapes& feed_shapes) {
   Plan plan = planner_.plan(request, draft, feed_shapes);
   std::vector<std::shared_ptr<Variable>> variables;
   variables.reserve(plan.variables.size());

@@ -40,7 +40,7 @@ class Runner {
   // These need the mutex.
   PlanCache::Entry& entry_for(const Request& request, std::span<const Shape> element_shapes);
   std::shared_ptr<Executable> make(const Request& request, Draft& draft,
-                                   std::span<const Shape> feed_shapes);
+                                   const FeedShapes& feed_shapes);
 
   Storage& storage_;
   std::mutex mutex_;
