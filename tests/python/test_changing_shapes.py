@@ -21,7 +21,8 @@ def outcome(session, fetches, feeds=None):
     try:
         return [(value.shape, value.tobytes()) for value in session.run(fetches, feeds)]
     except tf.errors.OpError as error:
-        return type(error), error.message
+        # Where two nodes would fail, as a concat and its gradient do, either may come first.
+        return type(error), "Concat" in error.op.type or error.message
 
 
 def data(*shape):
@@ -67,6 +68,23 @@ def test_all_plans_give_the_same_bits_and_errors(model):
         expected = outcome(plain, fetches, feeds)
         assert outcome(changing, fetches, feeds) == expected
         assert outcome(tf.Session(), fetches, feeds) == expected
+
+
+@pytest.mark.parametrize("model", [derivatives, broadcasts])
+def test_a_generic_plan_resolves_the_broadcasts_of_gradients(model):
+    x, t = tf.placeholder(tf.float32, [None, 1]), tf.placeholder(tf.float32, [None, 1])
+    gradients, session = tf.gradients(model(x, t), [x, t]), tf.Session()
+    plans = [session.explain(gradients, {x: data(rows, 1), t: data(rows, 1)}) for rows in [2, 3]]
+    assert "[?,1]" in plans[1] and "BroadcastGradientArgs" not in plans[1]
+    assert "BroadcastGradientArgs" in session.explain(gradients, {x: data(3, 1), t: data(1, 1)})
+
+
+def test_a_node_whose_shape_alone_is_used_still_fails():
+    x, y = tf.placeholder(tf.float32, [None, None]), tf.placeholder(tf.float32, [None, None])
+    z, session = tf.reshape(x, tf.shape(tf.matmul(x, y))), tf.Session()
+    session.run(z, {x: data(2, 2), y: data(2, 2)})
+    with pytest.raises(tf.errors.InvalidArgumentError, match="MatMul"):
+        session.run(z, {x: data(3, 4), y: data(5, 4)})
 
 
 def chain(x):
