@@ -24,13 +24,14 @@ void Folds::fold(const Node& node, const InputInfos& inputs, std::span<TensorInf
   const FoldLimit limit{std::max(kAlwaysFolded, size), false};
   if (!is_constant || size <= kAlwaysFolded) return fold_outputs(node, inputs, outputs, limit);
 
-  Fold& last = large_[&node];
-  if (std::equal(inputs.begin(), inputs.end(), last.inputs.begin(), last.inputs.end(), is_same)) {
+  Fold& last = large_[{node.id, node.type()}];
+  if (last.kernel == node.op->kernel &&
+      std::equal(inputs.begin(), inputs.end(), last.inputs.begin(), last.inputs.end(), is_same)) {
     std::copy(last.outputs.begin(), last.outputs.end(), outputs.begin());
     return;
   }
   fold_outputs(node, inputs, outputs, limit);
-  last = {.outputs = {outputs.begin(), outputs.end()}};
+  last = {.kernel = node.op->kernel, .outputs = {outputs.begin(), outputs.end()}};
   for (const TensorInfo* input : inputs) last.inputs.push_back(input->value);
 }
 

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <map>
 #include <span>
-#include <unordered_map>
+#include <string>
 #include <vector>
 
 #include "graph/inference.h"
+#include "graph/op.h"
 
 namespace flowstone {
 
@@ -21,11 +23,13 @@ class Folds {
 
  private:
   struct Fold {
+    void (*kernel)(KernelContext&) = nullptr;
     std::vector<Tensor> inputs;
     std::vector<TensorInfo> outputs;
   };
 
-  std::unordered_map<const Node*, Fold> large_;
+  // By id and type, since each plan makes the parts of an expanded node anew.
+  std::map<std::pair<int, std::string>, Fold> large_;
 };
 
 }  // namespace flowstone
