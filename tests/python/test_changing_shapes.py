@@ -1,6 +1,7 @@
 """Steps whose shapes change: which plans they get, and that no plan changes a bit or an error."""
 
 import collections
+import os
 import sys
 
 import numpy as np
@@ -85,6 +86,52 @@ def test_a_node_whose_shape_alone_is_used_still_fails():
     session.run(z, {x: data(2, 2), y: data(2, 2)})
     with pytest.raises(tf.errors.InvalidArgumentError, match="MatMul"):
         session.run(z, {x: data(3, 4), y: data(5, 4)})
+
+
+def random_step(random, values):
+    """One more tensor of rank 3, from earlier ones. Many steps fail for some shapes."""
+    a, b = (values[i] for i in random.randint(len(values), size=2))
+    axis = int(random.randint(3))
+    steps = [
+        lambda: a * b,
+        lambda: tf.tanh(a - b),
+        lambda: a / (2 + tf.square(b)),
+        lambda: a - tf.reduce_mean(a, axis, keepdims=True),
+        lambda: tf.expand_dims(tf.reduce_sum(a, axis), axis),
+        lambda: tf.transpose(a, [1, 0, 2]),
+        lambda: tf.concat([a, b], axis),
+        lambda: tf.reshape(tf.reshape(a, [-1, tf.shape(a)[2]]), tf.shape(a)),
+        lambda: tf.reshape(a, tf.shape(b)),
+        lambda: tf.broadcast_to(a, tf.shape(a * b)),
+        lambda: tf.matmul(a, b, transpose_b=True),
+        lambda: tf.slice(a, [0, 0, 0], tf.shape(b)),
+        lambda: tf.pad(a, [[0, 0], [0, 0], [1, 0]]),
+        lambda: tf.nn.softmax(a) + tf.fill(tf.shape(b), 0.5),
+    ]
+    try:
+        return steps[random.randint(len(steps))]()
+    except ValueError:
+        return a
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("FLOWSTONE_TEST_SEEDS", "25"))))
+def test_random_steps_agree_with_plain_plans_as_shapes_change(seed):
+    random = np.random.RandomState(seed)
+    inputs = [tf.placeholder(tf.float32, [None, None, width]) for width in [5, 5, 1]]
+    values = list(inputs)
+    for _ in range(5):
+        values.append(random_step(random, values[-4:]))
+    loss = tf.reduce_sum(tf.sin(values[-1]))
+    fetches = [values[-1], *(g for g in tf.gradients(loss, inputs) if g is not None)]
+    changing, plain = tf.Session(), plain_session()
+    for run in range(12):
+        sizes = np.tile(random.choice([0, 1, 1, 2, 9, 40], 2), (3, 1))
+        if run > 8:
+            sizes[random.randint(3), random.randint(2)] = random.randint(3)
+        feeds = {x: data(*sizes[i], int(x.shape[2])) + i for i, x in enumerate(inputs)}
+        expected, got = outcome(plain, fetches, feeds), outcome(changing, fetches, feeds)
+        # Of several nodes that would fail, any may come first.
+        assert got == expected or got[0] is expected[0] is tf.errors.InvalidArgumentError
 
 
 def chain(x):
