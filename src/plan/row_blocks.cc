@@ -38,7 +38,8 @@ class RowAnalysis {
 
   RowUse use_of(const Instruction& instruction) const {
     const auto is_suitable = [&](int slot) {
-      return has_known_rows(shape_of(slot)) && shape_of(slot).size() != 0 &&
+      return has_known_rows(shape_of(slot)) &&
+             std::count(shape_of(slot).begin(), shape_of(slot).end(), 0) == 0 &&
              is_plain(plan_.slots[slot].info.dtype);
     };
     if (instruction.kind == Kind::kRead || instruction.outputs.empty() ||
