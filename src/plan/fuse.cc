@@ -6,6 +6,7 @@
 
 #include "graph/op.h"
 #include "plan/passes.h"
+#include "plan/uses.h"
 
 namespace flowstone {
 namespace {
@@ -30,16 +31,13 @@ bool is_worth_inlining(const Shape& producer, const Shape& consumer) {
 // Puts the calls in running order, each once, and lists what they take from outside.
 void finish(Instruction& map) {
   Ids made;
-  map.inputs.clear();
   std::reverse(map.calls.begin(), map.calls.end());
   for (MapCall& call : std::exchange(map.calls, {})) {
     if (has(made, call.output)) continue;
-    for (int slot : call.inputs) {
-      if (!has(made, slot) && !has(map.inputs, slot)) map.inputs.push_back(slot);
-    }
     made.push_back(call.output);
     map.calls.push_back(std::move(call));
   }
+  list_inputs(map);
 }
 
 // One sweep from the end of a plan. Meanwhile, the calls of the maps passed are in reverse.

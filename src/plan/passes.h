@@ -19,6 +19,7 @@ void order_bodies(Plan& plan);
 void split_sums_of_products(Plan& plan);
 void attach_epilogues(Plan& plan);
 void fuse_maps(Plan& plan);
+void recompute_in_maps(Plan& plan);
 void group_row_blocks(Plan& plan);
 // Also links the jumps, so nothing may move afterwards.
 void assign_lifetimes(Plan& plan);

@@ -51,6 +51,7 @@ Plan Planner::plan(const Request& request, Draft& draft, const FeedShapes& feed_
     split_sums_of_products(plan);
     attach_epilogues(plan);
     fuse_maps(plan);
+    recompute_in_maps(plan);
   }
   if (options_.optimize && std::getenv("K_OFF") == nullptr) group_row_blocks(plan);
   assign_lifetimes(plan);

@@ -51,6 +51,19 @@ void insert_all(Plan& plan, Insertions insertions) {
   plan.instructions = std::move(all);
 }
 
+void list_inputs(Instruction& map) {
+  Ids known;
+  map.inputs.clear();
+  for (const MapCall& call : map.calls) {
+    for (const int slot : call.inputs) {
+      if (std::find(known.begin(), known.end(), slot) != known.end()) continue;
+      known.push_back(slot);
+      map.inputs.push_back(slot);
+    }
+    known.push_back(call.output);
+  }
+}
+
 Instruction vacate(Instruction& instruction) {
   return std::exchange(instruction, {.frame = kNone});
 }

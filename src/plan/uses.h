@@ -28,6 +28,9 @@ bool sums_over_rows(const Plan& plan, const Instruction& product);
 int add_slot(Plan& plan, TensorInfo info);
 int add_constant(Plan& plan, const Tensor& value);
 
+// Sets a map's inputs to what its calls take from outside.
+void list_inputs(Instruction& map);
+
 // New instructions, each with the position of the one that it goes before.
 using Insertions = std::vector<std::pair<int, Instruction>>;
 void insert_all(Plan& plan, Insertions insertions);
