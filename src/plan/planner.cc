@@ -52,8 +52,8 @@ Plan Planner::plan(const Request& request, Draft& draft, const FeedShapes& feed_
     attach_epilogues(plan);
     fuse_maps(plan);
     recompute_in_maps(plan);
+    group_row_blocks(plan);
   }
-  if (options_.optimize && std::getenv("K_OFF") == nullptr) group_row_blocks(plan);
   assign_lifetimes(plan);
   list_prerequisites(plan, subgraph);
   return plan;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <numeric>
 #include <queue>
+#include <unordered_set>
 
 #include "graph/inference.h"
 #include "graph/kernel_context.h"
@@ -19,6 +20,7 @@ using Use = RowUse::Kind;
 
 // Fewer elements than this, over all of a group's results, fit a cache as they are.
 constexpr int64_t kLeastElements = 1 << 15;
+constexpr int64_t kMostWeightBytes = 1 << 20;
 
 bool is_pure(const Instruction& instruction) {
   return instruction.kind == Kind::kRead || instruction.kind == Kind::kMap ||
@@ -136,8 +138,9 @@ class Grouping {
 
   void move_to(std::vector<Instruction>& result) {
     const RowAnalysis analysis(plan_);
+    for (Instruction& instruction : instructions_) instruction.rows = analysis.use_of(instruction);
+    leave_out_heavy_products();
     for (int at = 0; at < std::ssize(instructions_); ++at) {
-      instructions_[at].rows = analysis.use_of(instructions_[at]);
       place(at);
       for (const int slot : instructions_[at].outputs) made_at_[slot] = at;
     }
@@ -161,6 +164,25 @@ class Grouping {
   }
 
  private:
+  // Every block reads all weights, so they must stay in its cache. Otherwise products are faster
+  // on their own, with the weights shared out among the threads.
+  void leave_out_heavy_products() {
+    const auto bytes_of = [&](int slot) {
+      const TensorInfo& info = plan_.slots[slot].info;
+      return info.shape.size() * static_cast<int64_t>(size_of(info.dtype));
+    };
+    std::unordered_set<int> weights;
+    int64_t bytes = 0;
+    for (const Instruction& product : instructions_) {
+      if (product.rows.multiplies && weights.insert(product.inputs[1]).second)
+        bytes += bytes_of(product.inputs[1]);
+    }
+    if (bytes <= kMostWeightBytes) return;
+    for (Instruction& product : instructions_) {
+      if (product.rows.multiplies) product.rows = {};
+    }
+  }
+
   int leader_of(int at) {
     while (leaders_[at] != at) at = leaders_[at] = leaders_[leaders_[at]];
     return at;

@@ -10,21 +10,16 @@
 namespace flowstone {
 namespace {
 
-int64_t knob(const char* name, int64_t otherwise) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? std::atol(value) : otherwise;
-}
 // What a block keeps alive should fit the second-level cache, beside the weights.
-const int64_t kLiveBytes = knob("K_LIVE", 512) << 10;
+constexpr int64_t kLiveBytes = 192 << 10;
 // A step's fixed cost is small beside the time for this much.
-const int64_t kStepWork = knob("K_STEP", 16) << 10;
+constexpr int64_t kStepWork = 20 << 10;
+// A product reads its weights again for every block.
+constexpr int64_t kRowsToRepayWeights = 64;
 // Less than this in all is not worth a second thread.
-const int64_t kLeastWork = knob("K_LEAST", 256) << 10;
+constexpr int64_t kLeastWork = 256 << 10;
 // A step that has this much for each thread scales well on its own.
 constexpr int64_t kThreadWork = 64 << 10;
-// Weights beyond this come from the shared cache for every block, which needs rows to repay that.
-const int64_t kResidentBytes = knob("K_RESIDENT", 1088) << 10;
-const int64_t kRepayingRows = knob("K_ROWS", 128);
 
 int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
@@ -118,7 +113,7 @@ void RowLayout::find_kept() {
 void RowLayout::weigh(const Plan& plan) {
   int64_t live = 0;
   int64_t most_live = 1;
-  int64_t fewest_rows = INT64_MAX;
+  int64_t repaying_units = 1;
   for (const Step& step : steps) {
     const Instruction& member = *step.instruction;
     int64_t work = 0;
@@ -128,20 +123,15 @@ void RowLayout::weigh(const Plan& plan) {
     for (const int output : step.outputs) live -= values[output].is_kept ? values[output].bytes : 0;
     if (member.rows.multiplies) {
       const int64_t rows = values[step.inputs[0]].rows;
-      fewest_rows = std::min(fewest_rows, rows);
+      least_units_ = std::max(least_units_, divide_up(RowUse::kLeastMultipliedRows, rows));
+      repaying_units = std::max(repaying_units, divide_up(kRowsToRepayWeights, rows));
       work += rows * bytes_of(plan.slots[member.inputs[1]].info, 0) / 16;
     }
     work_ += work;
     heaviest_work_ = std::max(heaviest_work_, work);
   }
-  ideal_units_ = std::max(kLiveBytes / most_live, divide_up(kStepWork * std::ssize(steps), work_));
-  if (fewest_rows == INT64_MAX) return;
-  for (const int slot : whole_inputs_) weight_bytes_ += bytes_of(plan.slots[slot].info, 0);
-  const bool are_resident = weight_bytes_ <= kResidentBytes;
-  least_units_ =
-      divide_up(are_resident ? RowUse::kLeastMultipliedRows : kRepayingRows / 2, fewest_rows);
-  if (weight_bytes_ > kResidentBytes / 8)
-    ideal_units_ = std::max(ideal_units_, divide_up(kRepayingRows, fewest_rows));
+  ideal_units_ = std::max(
+      {kLiveBytes / most_live, divide_up(kStepWork * std::ssize(steps), work_), repaying_units});
 }
 
 int64_t RowLayout::units_in(std::span<const Tensor> slots) const {

@@ -60,7 +60,6 @@ struct RowLayout {
   // Of a unit, in the time that a map takes for a byte.
   int64_t work_ = 0;
   int64_t heaviest_work_ = 0;  // of one step
-  int64_t weight_bytes_ = 0;   // that every block reads
 };
 
 }  // namespace flowstone
