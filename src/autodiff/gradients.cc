@@ -6,6 +6,7 @@
 #include "autodiff/backward_loop.h"
 #include "autodiff/branches.h"
 #include "autodiff/paths.h"
+#include "autodiff/twins.h"
 #include "graph/loop.h"
 #include "graph/op.h"
 #include "graph/roles.h"
@@ -43,7 +44,7 @@ void gate(GradientContext& g) {
 class Backpropagation {
  public:
   Backpropagation(Graph& graph, const GradientRequest& request)
-      : graph_(graph), request_(request), paths_(request) {}
+      : graph_(graph), request_(request), paths_(request), twins_(request, paths_) {}
 
   std::vector<Gradient> run() {
     for (std::size_t i = 0; i < request_.ys.size(); ++i) seed(i);
@@ -76,7 +77,7 @@ class Backpropagation {
 
   Site site_for(const Node& node, FlowContext* forward_context) {
     Site site = request_.site;
-    site.scope += node.name + "_grad/";
+    site.scope += node.name + kGradientScope;
     site.context = mirror(forward_context);
     if (!node.origin.empty()) site.origin = node.origin;
     if (request_.colocate) site.device = node.device;
@@ -90,7 +91,6 @@ class Backpropagation {
     if (!paths_.varies(y)) return;
     Gradient gradient = request_.grad_ys.empty() ? Gradient() : request_.grad_ys[i];
     Builder builder(graph_, site_for(*y.node, y.node->context));
-    builder.site().scope = request_.site.scope;
     if (!gradient) {
       const Term shape = shape_of(builder.term(y));
       gradient.values =
@@ -118,7 +118,7 @@ class Backpropagation {
               gradient_shape(x), gradient.values.shape());
       graph_.refine_shape(gradient.values, gradient_shape(x));
     }
-    parts_[x.key()].push_back(gradient);
+    parts_[twins_.first_of(x).key()].push_back(gradient);
   }
 
   Gradient total(Output x) {
@@ -285,6 +285,7 @@ class Backpropagation {
   Graph& graph_;
   const GradientRequest& request_;
   Paths paths_;
+  Twins twins_;
   std::unordered_map<int64_t, std::vector<Gradient>> parts_;
   std::unordered_map<const FlowContext*, FlowContext*> mirrors_;
 };

@@ -181,3 +181,19 @@ def test_a_recurrent_step_and_its_gradient_are_unbroken_stretches(checked):
     text = " ".join(re.sub(r"\[.*", "", action) for action in actions)
     assert "ConcatV2 MatMul Split map TensorArrayWriteV3" in text
     assert "map ConcatV2 BiasAddGrad MatMul Slice Slice" in text
+
+
+def test_gradients_taken_apart_are_differentiated_together():
+    feeds = {}
+    x, t, w = fed(feeds, 5, 1), fed(feeds, 5, 1), fed(feeds, 2, 3)
+    u = tf.matmul(tf.tanh(tf.matmul(tf.concat([x, t], 1), w)), w, transpose_b=True)
+    apart, together = tf.gradients(u, x) + tf.gradients(u, t), tf.gradients(u, [x, t])
+    gradients = [tf.gradients(u_x * u_x + u_t, w)[0] for u_x, u_t in (apart, together)]
+    session = tf.Session()
+    assert len({session.explain([g], feeds).count("MatMul") for g in gradients}) == 1
+    np.testing.assert_allclose(*session.run(gradients, feeds), rtol=1e-5)
+    # A tensor that the request names keeps its own gradient.
+    first, second = tf.gradients(u, x)[0], tf.gradients(u, x)[0]
+    of_both = session.run(tf.gradients(2 * first + 3 * second, [first, second, w]), feeds)
+    assert (of_both[0] == 2).all()
+    assert (of_both[1] == 3).all()
