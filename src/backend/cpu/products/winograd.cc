@@ -22,8 +22,8 @@ class Winograd {
         out_(out.data<T>()),
         finish_(Finish<T>::of(epilogue)),
         filter_bytes_(t_.bytes_of_points(t_.ins, t_.out_vectors)),
-        // An odd number of cache lines spreads the points over all sets of the cache.
-        filter_step_((divide_up(t_.ins * t_.out_vectors * t_.lanes, kLine) | 1) * kLine),
+        filter_step_(((round_up(t_.ins, 2) * t_.out_vectors) | 1) * t_.lanes),
+        is_paired_(t_.out_vectors <= (tune[9] ? tune[9] - 1 : t_.products.most_paired)),
         is_by_taps_(tune[2] ? tune[2] == 1 : cost_by_taps() < cost_by_points()) {}
 
   bool is_faster() const {
@@ -48,17 +48,20 @@ class Winograd {
   // A transformed filter is four times as large as the filter.
   static constexpr int64_t kMostKeptBytes = int64_t{4} << 20;
   static constexpr int64_t kMostTilesByTaps = 64;
+  static constexpr int64_t kGroup = 4;  // tiles
   static constexpr int64_t kLargeBlock = 48;
 
   bool filter_is_far() const { return filter_bytes_ > kCacheBytes; }
 
   double cost_by_points() const {
-    return static_cast<double>(round_up(t_.tiles, t_.products.group) + (filter_is_far() ? 40 : 12));
+    return static_cast<double>(round_up(t_.tiles, 4) + (filter_bytes_ > 8 * kCacheBytes   ? 48
+                                                        : filter_bytes_ > kCacheBytes / 2 ? 8
+                                                                                          : 3));
   }
 
   double cost_by_taps() const {
     const int64_t few = t_.products.few_tiles;
-    const double transform = t_.size == 3 ? 1.3 : 2.3;
+    const double transform = t_.size == 3 ? 1.2 : 2;
     return static_cast<double>(divide_up(t_.tiles, few)) * (static_cast<double>(few) + transform) +
            2;
   }
@@ -118,25 +121,27 @@ class Winograd {
   }
 
   void convolve_by_taps(const Tiles& tiles, const Piece& vectors) {
-    const int64_t step = t_.vector_step(tiles.count);
+    const Block<T> block = t_.block_for(tiles.count);
+    const int64_t step = block.vector_step;
     const int64_t panels =
         divide_up(vectors.size, std::max<int64_t>(kCacheBytes / sizeof(T) / step, 1));
     const Workspace<T> room((t_.in_vectors + divide_up(vectors.size, panels)) * step);
     const Zeros<T> zeros(t_.side * t_.ins);
     T* const sums = room.data() + t_.in_vectors * step;
     t_.transforms.from_input(t_.inputs(in_, {t_.in_vectors, 1, 0}), tiles, zeros.data(),
-                             {room.data(), step});
+                             placed(block, room.data()));
     for (int64_t index = 0; index < panels; ++index) {
       Piece panel(vectors.size, panels, index);
       panel.first += vectors.first;
       for (int64_t k = 0; k < t_.in_vectors; ++k) {
         for (int64_t v = 0; v < panel.size; ++v) {
           with_filter_piece(k, panel.first + v, [&](const FilterPiece<T>& piece) {
-            t_.products.by_taps(room.data() + k * step, piece, sums + v * step, tiles.count, k > 0);
+            t_.products.by_taps(room.data() + k * step, piece, sums + v * step, block.point_step,
+                                tiles.count, k > 0);
           });
         }
       }
-      write_outputs({sums, step}, tiles, panel);
+      write_outputs(placed(block, sums), tiles, panel);
     }
   }
 
@@ -149,9 +154,9 @@ class Winograd {
       for (int64_t i = first; i < last; ++i) {  // in the filter's own order
         const int64_t k = is_forward ? i / t_.out_vectors : i % t_.in_vectors;
         const int64_t v = is_forward ? i % t_.out_vectors : i / t_.in_vectors;
-        T* to = points.data<T>() + (v * t_.ins + k * t_.lanes) * t_.lanes;
+        T* to = points.data<T>() + (v * round_up(t_.ins, 2) + k * t_.lanes) * t_.lanes;
         with_filter_piece(k, v, [&](const FilterPiece<T>& piece) {
-          t_.transforms.from_filter(piece, to, filter_step_);
+          t_.transforms.from_filter(piece, is_paired_, to, filter_step_);
         });
       }
     });
@@ -162,13 +167,12 @@ class Winograd {
     Tensor shared;
     if (filter_bytes_ <= kMostKeptBytes) {
       shared = filter_.form({kWinogradForm, static_cast<int64_t>(direction_), t_.size, t_.ins,
-                             t_.outs, t_.lanes, sizeof(T)},
+                             t_.outs, t_.lanes, sizeof(T), is_paired_},
                             [&] { return transformed_filter(); });
     }
     // Transforming a small filter again takes less than fetching it from another core.
     if (!shared && (filter_is_far() || tune[4] == 1)) shared = transformed_filter();
-    const int64_t group = t_.products.group;
-    const int64_t groups = divide_up(t_.tiles, group);
+    const int64_t groups = divide_up(t_.tiles, kGroup);
     const int64_t vector_cuts =
         std::min(t_.out_vectors,
                  divide_up(threads, filter_is_far() ? divide_up(t_.tiles, kLargeBlock) : groups));
@@ -177,9 +181,9 @@ class Winograd {
     const int64_t cuts = std::min(groups, sharers * rounds);
     parallel_for(cuts * vector_cuts, [&](int64_t task) {
       const Piece some(groups, cuts, task / vector_cuts);
-      const int64_t first = some.first * group;
+      const int64_t first = some.first * kGroup;
       convolve_by_points(shared ? shared : transformed_filter(), first,
-                         std::min(some.last() * group, t_.tiles),
+                         std::min(some.last() * kGroup, t_.tiles),
                          Piece(t_.out_vectors, vector_cuts, task % vector_cuts));
     });
   }
@@ -189,23 +193,24 @@ class Winograd {
   int64_t block_tiles() const {
     if (tune[0]) return tune[0];  // TUNE
     if (filter_is_far()) return kLargeBlock;
-    return filter_bytes_ <= kCacheBytes / 4 ? 8 : 16;
+    return filter_bytes_ <= kCacheBytes / 4 ? 12 : 18;
   }
 
   void convolve_by_points(const Tensor& filter, int64_t first, int64_t last, const Piece& vectors) {
-    const int64_t most = round_up(divide_up(last - first, divide_up(last - first, block_tiles())),
-                                  t_.products.group);
-    const int64_t step = t_.vector_step(most);
-    const Workspace<T> room(std::max(t_.in_vectors, vectors.size) * step);
+    const int64_t most =
+        round_up(divide_up(last - first, divide_up(last - first, block_tiles())), 2);
+    const Block<T> block = t_.block_for(most);
+    const Workspace<T> room(std::max(t_.in_vectors, vectors.size) * block.vector_step);
     const Zeros<T> zeros(t_.side * t_.ins);
     const Images<const T> inputs = t_.inputs(in_, {t_.in_vectors, 1, 0});
-    PointProducts<T> p = {.a = {room.data() + t_.point_step(), step},
-                          .b = filter.data<T>() + vectors.first * t_.ins * t_.lanes,
-                          .b_point_step = filter_step_,
-                          .b_vector_step = t_.ins * t_.lanes,
-                          .c = {room.data(), step},
+    const int64_t b_step = round_up(t_.ins, 2) * t_.lanes;
+    PointProducts<T> p = {.a = placed(block, room.data() + block.point_step),
+                          .b = {filter.data<T>() + vectors.first * b_step, b_step, filter_step_},
+                          .points = t_.points,
+                          .c = placed(block, room.data()),
                           .vectors = vectors.size,
-                          .depth = t_.ins};
+                          .depth = t_.ins,
+                          .is_paired = is_paired_};
     for (; first < last; first += most) {
       const Tiles tiles = t_.some_tiles(first, std::min(most, last - first));
       p.rows = tiles.count;
@@ -216,7 +221,7 @@ class Winograd {
                               finish_.addend != out_ ? finish_.addend : nullptr})
           t_.look_ahead(data, t_.out, first, most, p.ahead);
       } else if (vectors.size == t_.out_vectors && tune[1] != 1) {
-        p.ahead.push_back({p.b + filter_step_, filter_bytes_ - filter_bytes_ / t_.points});
+        p.ahead.push_back({p.b.data + filter_step_, filter_bytes_ - filter_bytes_ / t_.points});
       }
       t_.transforms.from_input(inputs, tiles, zeros.data(), p.a);
       t_.products.by_points(p);
@@ -233,6 +238,7 @@ class Winograd {
   Finish<T> finish_;
   int64_t filter_bytes_;  // once transformed
   int64_t filter_step_;
+  bool is_paired_;
   bool is_by_taps_;
   std::mutex mutex_;
   std::vector<Patch> left_out_;

@@ -17,24 +17,24 @@ bool sum_over_tiles(const WinogradTiling<T>& t, const T* x, const T* dy, T* dfil
   const Images<const T> outputs = t.outputs(dy, columns);
   const int64_t most = tune[5] ? tune[5] : t.ins * t.outs <= 512 ? 16 : 32;
   const int64_t channels = inputs.last_channel - inputs.first_channel;
-  const int64_t step = t.vector_step(most);
-  const int64_t sum_step = t.vector_step(channels);
-  const Workspace<T> x_points(rows.size * step);
-  const Workspace<T> dy_points(columns.size * step);
-  const Workspace<T> sums(columns.size * sum_step);
+  const Block<T> block = t.block_for(most);
+  const Block<T> block_of_sums = t.block_for(rows.size * t.lanes);
+  const Workspace<T> x_points(rows.size * block.vector_step);
+  const Workspace<T> dy_points(columns.size * block.vector_step);
+  const Workspace<T> sums(columns.size * block_of_sums.vector_step);
   const Zeros<T> zeros(t.side * std::max(t.ins, t.outs));
-  PointProducts<T> p = {.a = {x_points.data(), step},
-                        .b = dy_points.data(),
-                        .b_point_step = t.point_step(),
-                        .b_vector_step = step,
-                        .c = {sums.data(), sum_step},
+  PointProducts<T> p = {.a = placed(block, x_points.data()),
+                        .b = {dy_points.data(), block.vector_step, block.point_step},
+                        .points = t.points,
+                        .c = placed(block_of_sums, sums.data()),
                         .rows = channels,
                         .vectors = columns.size};
-  for (int64_t first = range.first; first < range.last(); first += most, p.accumulate = true) {
+  for (int64_t first = range.first; first < range.last(); first += most, p.is_first = false) {
     const Tiles tiles = t.some_tiles(first, std::min(most, range.last() - first));
     t.transforms.from_input(inputs, tiles, zeros.data(), p.a);
-    t.transforms.from_output(outputs, tiles, zeros.data(), {dy_points.data(), step});
+    t.transforms.from_output(outputs, tiles, zeros.data(), placed(block, dy_points.data()));
     p.depth = tiles.count;
+    p.is_last = first + most >= range.last();
     p.ahead.clear();
     if (rows.size == t.in_vectors) t.look_ahead(x, t.in, first + most, most, p.ahead);
     if (columns.size == t.out_vectors) t.look_ahead(dy, t.out, first + most, most, p.ahead);
@@ -63,7 +63,7 @@ bool try_winograd_filter_gradient(const Window& window, const Tensor& x, const T
   if (!has_winograd_shape(window, x.shape(), dy.shape())) return false;
   const WinogradTiling<T> t(Direction::kForward, window, x.shape(), dy.shape());
   const double waste =
-      static_cast<double>(round_up(t.ins, t.products.group)) / static_cast<double>(t.ins);
+      static_cast<double>(round_up(t.ins, t.lanes / 2 + t.lanes % 2)) / static_cast<double>(t.ins);
   if (!t.beats_direct_method(waste * static_cast<double>(t.tiles + 12))) return false;
 
   const int64_t parts = parts_of_sum(t);

@@ -33,13 +33,15 @@ struct Images {
   int64_t left_of = 0;
 };
 
-// Transformed tiles as [vector of channels, group of tiles, point, tile, lane], so that kernels
-// find all they need at fixed distances. Each group has room for one point more than there are.
+// Transformed tiles as [vector of channels, point, tile, lane]. Kernels may run over the last tile
+// by kSpareTiles.
 template <class T>
 struct Block {
   T* data;
   int64_t vector_step;
+  int64_t point_step;
 };
+inline constexpr int64_t kSpareTiles = 3;
 
 // A vector of output channels, for at most a vector of input channels.
 template <class T>
@@ -62,14 +64,15 @@ using Aheads = SmallVector<Ahead, kMostAheads>;
 template <class T>
 struct PointProducts {
   Block<T> a;
-  const T* b;
-  int64_t b_point_step;
-  int64_t b_vector_step;
+  Block<const T> b;
+  int64_t points;
   Block<T> c;
   int64_t rows;
   int64_t vectors;  // of columns
   int64_t depth;
-  bool accumulate = false;
+  bool is_paired = false;  // whether by_points has B so
+  bool is_first = true;    // of the blocks that over_tiles adds up
+  bool is_last = true;
   Aheads ahead = {};
 };
 
@@ -87,8 +90,8 @@ struct WinogradTransforms {
                               Block<T> to);
   FromImages from_input;
   FromImages from_output;
-  // Into [point, input channel, lane].
-  void (*from_filter)(const FilterPiece<T>& from, T* to, int64_t point_step);
+  // Into [point, input channel, lane]. Pairs fill the rows up to an even number.
+  void (*from_filter)(const FilterPiece<T>& from, bool is_paired, T* to, int64_t point_step);
   // A patch that is not finite is reported and left untouched: the method spreads NaN over tiles.
   void (*to_output)(Block<T> from, const Tiles& tiles, const Images<T>& to, const Finish<T>& finish,
                     FunctionRef<void(const Patch&)> report);
@@ -100,15 +103,16 @@ struct WinogradTransforms {
 template <class T>
 struct WinogradProducts {
   int64_t lanes;
-  int64_t group;      // tiles
-  int64_t few_tiles;  // that by_taps takes together
+  int64_t most_paired;  // vectors of columns for which by_points is faster with B in pairs
+  int64_t few_tiles;    // that by_taps takes together
 
-  // Rows are tiles, and B is [point, vector, input channel, lane]. C may be A, one point earlier.
+  // Rows are tiles, and B has input channels for tiles. C may be A, one point earlier.
   void (*by_points)(const PointProducts<T>& products);
-  // Rows are A's channels. The sum runs over tiles, and B is a Block too.
+  // Rows are A's channels. The sum runs over tiles.
   void (*over_tiles)(const PointProducts<T>& products);
   // As by_points, for one vector of A and one of C. It transforms the filter in registers.
-  void (*by_taps)(const T* a, const FilterPiece<T>& filter, T* c, int64_t tiles, bool accumulate);
+  void (*by_taps)(const T* a, const FilterPiece<T>& filter, T* c, int64_t point_step, int64_t tiles,
+                  bool accumulate);
 };
 
 // For the current SIMD target, and a filter of size 3 or 5.

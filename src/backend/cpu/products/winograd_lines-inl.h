@@ -7,6 +7,7 @@
 #endif
 
 #include <array>
+#include <cstring>
 
 #include "backend/cpu/products/vectors-inl.h"
 #include "backend/cpu/products/winograd_kernels.h"
@@ -14,17 +15,35 @@
 HWY_BEFORE_NAMESPACE();
 namespace flowstone::products::HWY_NAMESPACE {
 
-// Three vectors of sums for each tile of a group take three quarters of the registers.
-constexpr int kGroup = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON ? 8 : 4;
-template <class T>
-constexpr int64_t kPointStep = int64_t{kGroup} * kLanes<T>;
-template <class T, int kSide>
-constexpr int64_t kGroupStep = (kSide * kSide + 1) * kPointStep<T>;
+// Where vectors are so wide that only one is loaded in a cycle, narrow products broadcast pairs of
+// numbers. Each pair meets one vector whose lanes suit it, and one whose neighbours are swapped.
+constexpr bool kHasPairs = HWY_TARGET == HWY_AVX3;
 
-// Where a tile's first point lies in a vector's part of a Block.
-template <class T, int kSide>
-HWY_INLINE int64_t place_of(uint64_t tile) {
-  return static_cast<int64_t>(tile / kGroup * kGroupStep<T, kSide> + tile % kGroup * kLanes<T>);
+template <class T>
+HWY_INLINE Vector<T> broadcast_pair(const T* from) {
+  if constexpr (kHasPairs && sizeof(T) == 4) {
+    double pair = 0;
+    std::memcpy(&pair, from, sizeof(pair));
+    return hn::BitCast(Tag<T>(), hn::Set(Tag<double>(), pair));
+  } else {
+    return hn::LoadDup128(Tag<T>(), from);
+  }
+}
+
+template <class T>
+HWY_INLINE Vector<T> swapped(Vector<T> value) {
+  if constexpr (kHasPairs) return hn::Reverse2(Tag<T>(), value);
+  return value;
+}
+
+// What stands for the row `row` of a tap where rows are taken in pairs. Past the last it is zero.
+template <class T>
+HWY_INLINE Vector<T> paired_row(const FilterPiece<T>& filter, const T* tap, int64_t row) {
+  const Tag<T> d;
+  const Vector<T> first = hn::LoadU(d, tap + (row & -2) * filter.row_step);
+  const Vector<T> second =
+      (row | 1) < filter.rows ? hn::LoadU(d, tap + (row | 1) * filter.row_step) : hn::Zero(d);
+  return row % 2 == 0 ? hn::OddEven(second, first) : swapped<T>(hn::OddEven(first, second));
 }
 
 // The points are 0, pairs +a and -a that share their arithmetic, and infinity, in this order. Their

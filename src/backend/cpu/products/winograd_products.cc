@@ -45,166 +45,261 @@ class Prefetcher {
   int count_ = 0;
 };
 
-// One point's products for kVectors vectors of columns. The inner axis comes in runs: the lanes of
-// a vector of channels, or the tiles of a group. Within a run every distance is a constant, which
-// lets a multiply-add broadcast its operand from memory at no further cost.
-template <class T, bool kOverTiles, int kVectors>
-HWY_INLINE void multiply_panel(const PointProducts<T>& p, int64_t group_step, const T* a_point,
-                               const T* b_panel, T* c_panel, Prefetcher& prefetcher) {
+// Sums take three quarters of the registers.
+constexpr int kSums = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON ? 24 : 12;
+constexpr int kMostVectors = kSums == 24 ? 4 : 3;
+
+#undef FLOWSTONE_EACH
+#define FLOWSTONE_EACH(index, count) \
+  FLOWSTONE_UNROLLED for (int64_t index = 0; index < (count); ++index)
+
+// Every distance within A is a constant, so a tile needs one address for it.
+template <class T, int kRows, int kColumns, bool kIsPaired>
+HWY_INLINE void add_products(const T* a, int64_t row_step, const Vector<T> (&b)[kColumns],
+                             Vector<T> (&sums)[kRows][kColumns]) {
+  FLOWSTONE_EACH(r, kRows) {
+    const Vector<T> factor =
+        kIsPaired ? broadcast_pair(a + r * row_step) : hn::Set(Tag<T>(), a[r * row_step]);
+    FLOWSTONE_EACH(j, kColumns) sums[r][j] = hn::MulAdd(factor, b[j], sums[r][j]);
+  }
+}
+
+// kRows tiles and kVectors vectors of one point. Pairs lie along the inner axis.
+template <class T, int kRows, int kVectors, bool kIsPaired>
+HWY_INLINE void multiply_tile(const PointProducts<T>& p, const T* a_vector, const T* b, T* c) {
   const Tag<T> d;
+  constexpr int kStep = kIsPaired ? 2 : 1;
   constexpr int64_t kWidth = kLanes<T>;
-  constexpr int kRows = kOverTiles ? std::min(kGroup, kLanes<T>) : kGroup;
-  constexpr int64_t kRun = kOverTiles ? kGroup : kWidth;
-  constexpr int64_t kRowStep = kOverTiles ? 1 : kWidth;
-  constexpr int64_t kDepthStep = kOverTiles ? kWidth : 1;
-  const int64_t a_run_step = kOverTiles ? group_step : p.a.vector_step;
-  const int64_t b_run_step = kOverTiles ? group_step : kRun * kWidth;
-  const int64_t b_vector_step = p.b_vector_step;
-  for (uint64_t row = 0; row < static_cast<uint64_t>(p.rows); row += kRows) {
-    prefetcher.step();
-    const T* a_run = a_point + (kOverTiles ? row / kWidth * p.a.vector_step + row % kWidth
-                                           : row / kGroup * group_step);
-    const T* b_run = b_panel;
-    Vector<T> sums[kRows][kVectors];
-    FLOWSTONE_UNROLLED for (int r = 0; r < kRows; ++r) {
-      FLOWSTONE_UNROLLED for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::Zero(d);
-    }
-    int64_t rest = p.depth;
+  const int64_t b_step = p.b.vector_step;
+  Vector<T> sums[kRows][kVectors * kStep];
+  FLOWSTONE_EACH(r, kRows) FLOWSTONE_EACH(j, kVectors * kStep) sums[r][j] = hn::Zero(d);
+  int64_t rest = p.depth;
+  do {
+    const T* a = a_vector;
+    const T* const end = a + std::min(rest, kWidth);
     do {
-      const T* a = a_run;
-      const T* b = b_run;
-      const T* const end = a + std::min(rest, kRun) * kDepthStep;
-      do {
-        Vector<T> b_row[kVectors];
-        FLOWSTONE_UNROLLED for (int v = 0; v < kVectors; ++v) {
-          b_row[v] = hn::Load(d, b + v * b_vector_step);
-        }
-        FLOWSTONE_UNROLLED for (int r = 0; r < kRows; ++r) {
-          const Vector<T> element = hn::Set(d, a[r * kRowStep]);
-          FLOWSTONE_UNROLLED for (int v = 0; v < kVectors; ++v) {
-            sums[r][v] = hn::MulAdd(element, b_row[v], sums[r][v]);
-          }
-        }
-        b += kWidth;
-        a += kDepthStep;
-        asm("" : "+r"(a));  // keeps GCC from indexing, and from reusing loads across iterations
-      } while (a != end);
-      a_run += a_run_step;
-      b_run += b_run_step;
-    } while ((rest -= kRun) > 0);
-    T* const c = c_panel + row / kGroup * group_step + row % kGroup * kWidth;
-    const int64_t c_step = p.c.vector_step;
-    if (kOverTiles && p.accumulate) {
-      FLOWSTONE_UNROLLED for (int v = 0; v < kVectors; ++v) {
-        FLOWSTONE_UNROLLED for (int r = 0; r < kRows; ++r) {
-          sums[r][v] = hn::Add(sums[r][v], hn::Load(d, c + v * c_step + r * kWidth));
-        }
+      Vector<T> b_row[kVectors * kStep];
+      FLOWSTONE_EACH(j, kVectors * kStep) {
+        b_row[j] = hn::Load(d, b + j / kStep * b_step + j % kStep * kWidth);
       }
+      add_products<T, kRows, kVectors * kStep, kIsPaired>(a, kWidth, b_row, sums);
+      b += kStep * kWidth;
+      a += kStep;
+      asm("" : "+r"(a));  // keeps GCC from indexing, and from reusing loads across iterations
+    } while (a < end);
+    a_vector += p.a.vector_step;
+  } while ((rest -= kWidth) > 0);
+  const int64_t c_step = p.c.vector_step;
+  FLOWSTONE_EACH(v, kVectors) {
+    asm("" : "+r"(c));
+    FLOWSTONE_EACH(r, kRows) {
+      Vector<T> sum = sums[r][v * kStep];
+      if constexpr (kIsPaired) sum = hn::Add(sum, swapped<T>(sums[r][2 * v + 1]));
+      hn::Store(sum, d, c + r * kWidth);
     }
-    FLOWSTONE_UNROLLED for (int v = 0; v < kVectors; ++v) {
-      FLOWSTONE_UNROLLED for (int r = 0; r < kRows; ++r) {
-        hn::Store(sums[r][v], d, c + v * c_step + r * kWidth);
-      }
+    c += c_step;
+  }
+}
+
+constexpr int tallest(int64_t columns) {
+  return columns == 1 ? 8 : static_cast<int>(kSums / columns);
+}
+
+template <class T, int kVectors, bool kIsPaired>
+void multiply_panel(const PointProducts<T>& p, const T* a, const T* b, T* c,
+                    Prefetcher& prefetcher) {
+  constexpr int kTallest = tallest(kIsPaired ? 2 * kVectors : kVectors);
+  for (int64_t row = 0; row < p.rows;) {
+    prefetcher.step();
+    const int64_t rest = p.rows - row;
+    const int64_t at = row * kLanes<T>;
+    if (kTallest > 4 && rest > std::max(4, kTallest - 4) &&
+        (kTallest != 6 || (rest + 1) / 2 != 4)) {
+      multiply_tile<T, kTallest, kVectors, kIsPaired>(p, a + at, b, c + at);
+      row += kTallest;
+    } else if (kTallest > 8 && rest > 4) {
+      multiply_tile<T, std::min(kTallest, 8), kVectors, kIsPaired>(p, a + at, b, c + at);
+      row += 8;
+    } else {
+      multiply_tile<T, 4, kVectors, kIsPaired>(p, a + at, b, c + at);
+      row += 4;
     }
   }
 }
 
-template <class T, bool kOverTiles>
-HWY_NOINLINE void multiply_points(const PointProducts<T>& p, int64_t points) {
-  const int64_t group_step = (points + 1) * kPointStep<T>;
-  Prefetcher prefetcher(p.ahead, points * divide_up(p.vectors, 3) * divide_up(p.rows, kGroup));
-  for (int64_t point = 0; point < points; ++point) {
-    const T* a = p.a.data + point * kPointStep<T>;
-    for (int64_t v = 0; v < p.vectors;) {
-      const T* b = p.b + point * p.b_point_step + v * p.b_vector_step;
-      T* c = p.c.data + point * kPointStep<T> + v * p.c.vector_step;
-      const int64_t rest = p.vectors - v;
-      if (rest == 1) {
-        multiply_panel<T, kOverTiles, 1>(p, group_step, a, b, c, prefetcher);
-        v += 1;
-      } else if (rest == 2 || rest == 4) {
-        multiply_panel<T, kOverTiles, 2>(p, group_step, a, b, c, prefetcher);
-        v += 2;
-      } else {
-        multiply_panel<T, kOverTiles, 3>(p, group_step, a, b, c, prefetcher);
-        v += 3;
+// One point of some vectors of the filter's gradient. Pairs lie along the rows here, and the sums
+// stay interleaved until the last block.
+template <class T, int kVectors>
+void correlate_panel(const PointProducts<T>& p, const T* a_point, const T* b_panel, T* c_panel,
+                     Prefetcher& prefetcher) {
+  const Tag<T> d;
+  constexpr int kStep = kHasPairs ? 2 : 1;
+  constexpr int64_t kWidth = kLanes<T>;
+  constexpr int kRows = std::min(kLanes<T>, kSums / 3 * (kVectors == 1 ? 2 : 1)) / kStep;
+  const int64_t b_step = p.b.vector_step;
+  const int64_t c_step = p.c.vector_step;
+  for (int64_t row = 0; row < p.rows; row += int64_t{kRows} * kStep) {
+    prefetcher.step();
+    const T* a = a_point + row / kWidth * p.a.vector_step + row % kWidth;
+    const T* b = b_panel;
+    const T* const end = a + p.depth * kWidth;
+    Vector<T> sums[kRows][kVectors * kStep];
+    FLOWSTONE_EACH(r, kRows) FLOWSTONE_EACH(j, kVectors * kStep) sums[r][j] = hn::Zero(d);
+    do {
+      Vector<T> b_row[kVectors * kStep];
+      FLOWSTONE_EACH(j, kVectors * kStep) {
+        b_row[j] = j % kStep == 0 ? hn::Load(d, b + j / kStep * b_step) : swapped<T>(b_row[j & -2]);
       }
+      add_products<T, kRows, kVectors * kStep, kHasPairs>(a, kStep, b_row, sums);
+      b += kWidth;
+      a += kWidth;
+      asm("" : "+r"(a));
+    } while (a != end);
+    const bool is_first = p.is_first;
+    const bool is_last = p.is_last;
+    T* c = c_panel + row * kWidth;
+    FLOWSTONE_EACH(v, kVectors) {
+      asm("" : "+r"(c));
+      Vector<T> totals[kRows * kStep];
+      FLOWSTONE_EACH(i, kRows * kStep) totals[i] = sums[i / kStep][v * kStep + i % kStep];
+      if (!is_first) {
+        FLOWSTONE_EACH(i, kRows * kStep)
+        totals[i] = hn::Add(totals[i], hn::Load(d, c + i * kWidth));
+      }
+      if (kHasPairs && is_last) {
+        FLOWSTONE_EACH(r, kRows * kStep / 2) {
+          const Vector<T> straight = totals[2 * r];
+          const Vector<T> crossed = swapped<T>(totals[2 * r + 1]);
+          totals[2 * r] = hn::OddEven(crossed, straight);
+          totals[2 * r + 1] = hn::OddEven(straight, crossed);
+        }
+      }
+      FLOWSTONE_EACH(i, kRows * kStep) hn::Store(totals[i], d, c + i * kWidth);
+      c += c_step;
     }
   }
 }
 
-template <class T, bool kOverTiles, int kSide>
-void multiply_square(const PointProducts<T>& p) {
-  multiply_points<T, kOverTiles>(p, int64_t{kSide} * kSide);
+// Shares the vectors evenly among as few panels as there can be. `kernels` go by width.
+template <class T, class Kernels>
+HWY_INLINE void for_panels(const PointProducts<T>& p, const Kernels& kernels, int64_t height) {
+  const int64_t panels = divide_up(p.vectors, std::ssize(kernels));
+  const int64_t narrow = p.vectors / panels;
+  const int64_t wide_panels = p.vectors % panels;
+  Prefetcher prefetcher(p.ahead, p.points * panels * divide_up(p.rows, height));
+  for (int64_t point = 0; point < p.points; ++point) {
+    for (int64_t panel = 0, v = 0; panel < panels; ++panel) {
+      const int64_t width = narrow + (panel < wide_panels ? 1 : 0);
+      kernels[width - 1](p, p.a.data + point * p.a.point_step,
+                         p.b.data + point * p.b.point_step + v * p.b.vector_step,
+                         p.c.data + point * p.c.point_step + v * p.c.vector_step, prefetcher);
+      v += width;
+    }
+  }
 }
 
+template <class T>
+void multiply_by_points(const PointProducts<T>& p) {
+  if constexpr (kHasPairs) {
+    static constexpr std::array kPaired = {multiply_panel<T, 1, true>, multiply_panel<T, 2, true>};
+    if (p.is_paired) return for_panels(p, kPaired, tallest(2 * std::min<int64_t>(p.vectors, 2)));
+  }
+  static constexpr auto kPlain = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
+    return std::array{multiply_panel<T, kIndex + 1, false>...};
+  }
+  (std::make_integer_sequence<int, kMostVectors>());
+  for_panels(p, kPlain, tallest(std::min<int64_t>(p.vectors, kMostVectors)));
+}
+
+template <class T>
+void multiply_over_tiles(const PointProducts<T>& p) {
+  static constexpr std::array kKernels = {correlate_panel<T, 1>, correlate_panel<T, 2>,
+                                          correlate_panel<T, 3>};
+  for_panels(p, kKernels, kSums / 3 * (p.vectors == 1 ? 2 : 1));
+}
+
+constexpr int kTapRows = kHasPairs ? 2 : 1;  // of the filter that multiply_line takes at once
 // As many as have a line of points each in the registers for sums.
 template <int kSide>
-constexpr int kFewTiles = static_cast<int>(std::bit_floor(3U * kGroup / kSide));
+constexpr int kFewTiles = static_cast<int>(std::bit_floor(unsigned{kSums / kTapRows / kSide}));
 
 // One line of points for a few tiles. The filter is transformed along its columns already.
 template <class T, int kSize, int kSide>
 HWY_INLINE void multiply_line(const T* a, const T* taps, int64_t depth, const T* factors, T* c,
-                              bool accumulate) {
+                              int64_t point_step, bool accumulate) {
   const Tag<T> d;
   constexpr int kRows = kFewTiles<kSide>;
   constexpr int64_t kWidth = kLanes<T>;
-  Vector<T> sums[kSide][kRows];
-  FLOWSTONE_UNROLLED for (int j = 0; j < kSide; ++j) {
-    FLOWSTONE_UNROLLED for (int r = 0; r < kRows; ++r) sums[j][r] = hn::Zero(d);
+  Vector<T> sums[kSide][kRows][kTapRows];
+  FLOWSTONE_EACH(j, kSide) FLOWSTONE_EACH(r, kRows) {
+    FLOWSTONE_EACH(k, kTapRows) sums[j][r][k] = hn::Zero(d);
   }
   const T* const end = a + depth;
   do {
-    Vector<T> line[kSize];
-    FLOWSTONE_UNROLLED for (int j = 0; j < kSize; ++j) line[j] = hn::Load(d, taps + j * kWidth);
-    Vector<T> values[kSide];
-    values[0] = line[0];
-    values[kSide - 1] = line[kSize - 1];
-    FLOWSTONE_UNROLLED for (int j = 0; j < kSide; ++j) {
-      if (j % 2 == 1 && j + 1 < kSide) Evaluate<T, kSize, kSide>::at_pair(j / 2, line, values + j);
-      FLOWSTONE_UNROLLED for (int r = 0; r < kRows; ++r) {
-        sums[j][r] =
-            hn::MulAdd(hn::Set(d, a[j * kPointStep<T> + r * kWidth]), values[j], sums[j][r]);
+    Vector<T> lines[kTapRows][kSize];
+    FLOWSTONE_EACH(k, kTapRows) FLOWSTONE_EACH(j, kSize) {
+      lines[k][j] = hn::Load(d, taps + (k * kSize + j) * kWidth);
+    }
+    Vector<T> values[kTapRows];
+    FLOWSTONE_EACH(k, kTapRows) values[k] = lines[k][0];
+    add_products<T, kRows, kTapRows, kHasPairs>(a, kWidth, values, sums[0]);
+    FLOWSTONE_EACH(k, kTapRows) values[k] = lines[k][kSize - 1];
+    add_products<T, kRows, kTapRows, kHasPairs>(a + (kSide - 1) * point_step, kWidth, values,
+                                                sums[kSide - 1]);
+    FLOWSTONE_EACH(pair, Points<kSide>::kPairs) {
+      Vector<T> mirrored[kTapRows][2];
+      FLOWSTONE_EACH(k, kTapRows) Evaluate<T, kSize, kSide>::at_pair(pair, lines[k], mirrored[k]);
+      FLOWSTONE_EACH(sign, 2) {
+        const int64_t j = 2 * pair + 1 + sign;
+        FLOWSTONE_EACH(k, kTapRows) values[k] = mirrored[k][sign];
+        add_products<T, kRows, kTapRows, kHasPairs>(a + j * point_step, kWidth, values, sums[j]);
       }
     }
-    taps += kSize * kWidth;
-    ++a;
+    taps += kWidth * kTapRows * kSize;
+    a += kTapRows;
     asm("" : "+r"(a));
-  } while (a != end);
-  FLOWSTONE_UNROLLED for (int j = 0; j < kSide; ++j) {
+  } while (a < end);
+  FLOWSTONE_EACH(j, kSide) {
     const Vector<T> factor = hn::Set(d, factors[j]);
-    FLOWSTONE_UNROLLED for (int r = 0; r < kRows; ++r) {
-      T* total = c + j * kPointStep<T> + r * kWidth;
-      hn::Store(accumulate ? hn::MulAdd(sums[j][r], factor, hn::Load(d, total))
-                           : hn::Mul(sums[j][r], factor),
-                d, total);
+    asm("" : "+r"(c));
+    FLOWSTONE_EACH(r, kRows) {
+      Vector<T> sum = sums[j][r][0];
+      if constexpr (kHasPairs) sum = hn::Add(sum, swapped<T>(sums[j][r][kTapRows - 1]));
+      hn::Store(
+          accumulate ? hn::MulAdd(sum, factor, hn::Load(d, c + r * kWidth)) : hn::Mul(sum, factor),
+          d, c + r * kWidth);
     }
+    c += point_step;
   }
 }
 
 template <class T, int kSize, int kSide>
-void multiply_by_taps(const T* a, const FilterPiece<T>& piece, T* c, int64_t tiles,
-                      bool accumulate) {
+void multiply_by_taps(const T* a, const FilterPiece<T>& piece, T* c, int64_t point_step,
+                      int64_t tiles, bool accumulate) {
   const Tag<T> d;
   const FilterPiece<T> filter = piece;
   alignas(64) T half[kSide][kLanes<T>][kSize][kLanes<T>];
-  for (int64_t k = 0; k < filter.rows; ++k) {
-    FLOWSTONE_UNROLLED for (int j = 0; j < kSize; ++j) {
-      Vector<T> in[kSize];
-      Vector<T> out[kSide];
-      FLOWSTONE_UNROLLED for (int i = 0; i < kSize; ++i) {
-        in[i] = hn::LoadU(d, filter.data + (i * kSize + j) * filter.tap_step + k * filter.row_step);
+  for (int64_t row = 0; row < filter.rows; row += kTapRows) {
+    FLOWSTONE_EACH(j, kSize) {
+      Vector<T> in[kTapRows][kSize];
+      FLOWSTONE_EACH(i, kSize) FLOWSTONE_EACH(k, kTapRows) {
+        const T* tap = filter.data + (i * kSize + j) * filter.tap_step;
+        in[k][i] = kHasPairs ? paired_row(filter, tap, (row & -2) | k)
+                             : hn::LoadU(d, tap + row * filter.row_step);
       }
-      Evaluate<T, kSize, kSide>::apply(in, out);
-      FLOWSTONE_UNROLLED for (int i = 0; i < kSide; ++i) hn::Store(out[i], d, half[i][k][j]);
+      FLOWSTONE_EACH(k, kTapRows) {
+        Vector<T> out[kSide];
+        Evaluate<T, kSize, kSide>::apply(in[k], out);
+        FLOWSTONE_EACH(i, kSide) hn::Store(out[i], d, half[i][row + k][j]);
+      }
     }
   }
   for (int64_t i = 0; i < kSide; ++i) {
     for (int64_t tile = 0; tile < tiles; tile += kFewTiles<kSide>) {
-      const int64_t at = place_of<T, kSide>(tile) + i * kSide * kPointStep<T>;
+      const int64_t at = tile * kLanes<T> + i * kSide * point_step;
       multiply_line<T, kSize, kSide>(a + at, half[i][0][0], filter.rows,
                                      Points<kSide>::template kFactors<T>[i].data(), c + at,
-                                     accumulate);
+                                     point_step, accumulate);
     }
   }
 }
@@ -212,10 +307,10 @@ void multiply_by_taps(const T* a, const FilterPiece<T>& piece, T* c, int64_t til
 template <class T, int kSize, int kSide = kWinogradTile + kSize - 1>
 constexpr WinogradProducts<T> kProducts = {
     .lanes = kLanes<T>,
-    .group = kGroup,
+    .most_paired = kHasPairs ? 2 : 0,
     .few_tiles = kFewTiles<kSide>,
-    .by_points = multiply_square<T, false, kSide>,
-    .over_tiles = multiply_square<T, true, kSide>,
+    .by_points = multiply_by_points<T>,
+    .over_tiles = multiply_over_tiles<T>,
     .by_taps = multiply_by_taps<T, kSize, kSide>,
 };
 

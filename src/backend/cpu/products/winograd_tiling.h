@@ -43,7 +43,7 @@ struct WinogradTiling {
   // `per_point` is the cost in multiply-adds of one point of all tiles, for one input channel and
   // one vector of output channels.
   bool beats_direct_method(double per_point) const {
-    constexpr double kTransformCost = 8;  // for a point and a vector of channels
+    constexpr double kTransformCost = 9;  // for a point and a vector of channels
     if (tune[15]) return tune[15] == 1;   // TUNE
     const auto product = static_cast<double>(ins * out_vectors);
     const double transforms_cost =
@@ -64,11 +64,12 @@ struct WinogradTiling {
   int64_t bytes_of_points(int64_t rows, int64_t vectors) const {
     return points * rows * vectors * lanes * static_cast<int64_t>(sizeof(T));
   }
-  // That of a Block of so many tiles.
-  int64_t vector_step(int64_t count) const {
-    return round_up(count, products.group) * (points + 1) * lanes;
+  // For so many tiles, as yet without memory. An odd number of vectors from point to point spreads
+  // them over all sets of the cache. There is room for one point more than there are.
+  Block<T> block_for(int64_t count) const {
+    const int64_t step = ((count + kSpareTiles) | 1) * lanes;
+    return {nullptr, (points + 1) * step, step};
   }
-  int64_t point_step() const { return products.group * lanes; }
 
   Tiles some_tiles(int64_t first, int64_t count) const { return {down, across, first, count}; }
   Images<const T> inputs(const T* data, const Piece& vectors) const {
@@ -117,6 +118,12 @@ struct WinogradTiling {
   int64_t across;
   int64_t tiles;
 };
+
+template <class T>
+Block<T> placed(Block<T> block, T* data) {
+  block.data = data;
+  return block;
+}
 
 // What pixels outside the images read as.
 template <class T>

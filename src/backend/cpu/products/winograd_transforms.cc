@@ -33,6 +33,13 @@ struct Cursor {
   int64_t left;
 };
 
+// Keeps GCC from working out all the addresses beforehand, for which it has no registers.
+template <class Address>
+HWY_INLINE void advance(Address& address, int64_t step) {
+  address += step;
+  asm("" : "+r"(address));
+}
+
 // A square of pixels. Column j of a row starts at `start + j*step`, if it is among `columns`.
 template <class T, int kSize>
 struct Square {
@@ -65,7 +72,7 @@ HWY_INLINE void to_points(const Square<T, Line::kIn>& square, T* to, int64_t poi
   Vector<T> in[Line::kIn];
   Vector<T> out[Line::kOut];
   int64_t at = square.start;
-  FLOWSTONE_UNROLLED for (int j = 0; j < Line::kIn; ++j, at += square.step) {
+  FLOWSTONE_UNROLLED for (int j = 0; j < Line::kIn; ++j, advance(at, square.step)) {
     FLOWSTONE_UNROLLED for (int i = 0; i < Line::kOut; ++i) out[i] = hn::Zero(d);
     if (HWY_LIKELY(square.columns >> j & 1U)) {
       FLOWSTONE_UNROLLED for (int i = 0; i < Line::kIn; ++i) {
@@ -77,10 +84,11 @@ HWY_INLINE void to_points(const Square<T, Line::kIn>& square, T* to, int64_t poi
   }
   FLOWSTONE_UNROLLED for (int i = 0; i < Line::kOut; ++i) {
     Line::apply(half[i], out);
-    FLOWSTONE_UNROLLED for (int j = 0; j < Line::kOut; ++j, to += point_step) {
+    FLOWSTONE_UNROLLED for (int j = 0; j < Line::kOut; ++j) {
       if constexpr (kIsFilter)
         out[j] = hn::Mul(out[j], hn::Set(d, Points<Line::kOut>::template kFactors<T>[i][j]));
       hn::Store(out[j], d, to);
+      advance(to, point_step);
     }
   }
 }
@@ -106,10 +114,10 @@ void from_images(const Images<const T>& images, const Tiles& some, const T* zero
       const bool is_inside = static_cast<uint64_t>(top + i) < static_cast<uint64_t>(from.height);
       square.rows[i] = is_inside ? from.data + (corner + i * line) : zeros;
     }
-    T* points = to.data + place_of<T, Line::kOut>(tile);
+    T* points = to.data + tile * kLanes<T>;
     for (int64_t rest = from.last_channel - from.first_channel; rest > 0; rest -= kLanes<T>) {
       if (HWY_UNLIKELY(rest < kLanes<T>)) fill_up(square, rest, room);
-      to_points<T, Line, false>(square, points, kPointStep<T>);
+      to_points<T, Line, false>(square, points, to.point_step);
       square.start += kLanes<T>;
       points += to.vector_step;
     }
@@ -117,9 +125,21 @@ void from_images(const Images<const T>& images, const Tiles& some, const T* zero
 }
 
 template <class T, int kSize, int kSide>
-void from_filter(const FilterPiece<T>& from, T* to, int64_t point_step) {
+void from_filter(const FilterPiece<T>& piece, bool is_paired, T* to, int64_t point_step) {
+  constexpr int64_t kTaps = int64_t{kSize} * kSize;
+  FilterPiece<T> from = piece;
+  alignas(64) T paired[kHasPairs ? kLanes<T> * kTaps * kLanes<T> : 1];
+  if (kHasPairs && is_paired) {
+    from = {paired, kLanes<T>, kTaps * kLanes<T>, round_up(piece.rows, 2)};
+    for (int64_t row = 0; row < from.rows; ++row) {
+      for (int64_t tap = 0; tap < kTaps; ++tap) {
+        hn::Store(paired_row(piece, piece.data + tap * piece.tap_step, row), Tag<T>(),
+                  paired + row * from.row_step + tap * kLanes<T>);
+      }
+    }
+  }
   Square<T, kSize> square = {{}, 0, from.tap_step, ~0U};
-  FLOWSTONE_UNROLLED for (int i = 0; i < kSize; ++i) {
+  FLOWSTONE_UNROLLED for (int64_t i = 0; i < kSize; ++i) {
     square.rows[i] = from.data + i * kSize * from.tap_step;
   }
   for (int64_t row = 0; row < from.rows; ++row, square.start += from.row_step)
@@ -128,14 +148,16 @@ void from_filter(const FilterPiece<T>& from, T* to, int64_t point_step) {
 
 // Returns whether the results are finite, judging by the corners, which every point reaches.
 template <class T, int kSize, int kSide, bool kIsFilter>
-HWY_INLINE bool from_points(const T* points, Vector<T> (&square)[kSize * kSize][1]) {
+HWY_INLINE bool from_points(const T* points, int64_t point_step,
+                            Vector<T> (&square)[kSize * kSize][1]) {
   const Tag<T> d;
   Vector<T> half[kSize][kSide];
   Vector<T> in[kSide];
   Vector<T> out[kSize];
   FLOWSTONE_UNROLLED for (int j = 0; j < kSide; ++j) {
     FLOWSTONE_UNROLLED for (int i = 0; i < kSide; ++i) {
-      in[i] = hn::Load(d, points + (i * kSide + j) * kPointStep<T>);
+      in[i] = hn::Load(d, points);
+      advance(points, point_step);
       if constexpr (kIsFilter)
         in[i] = hn::Mul(in[i], hn::Set(d, Points<kSide>::template kFactors<T>[i][j]));
     }
@@ -144,10 +166,10 @@ HWY_INLINE bool from_points(const T* points, Vector<T> (&square)[kSize * kSize][
   }
   FLOWSTONE_UNROLLED for (int i = 0; i < kSize; ++i) {
     Collect<T, kSize, kSide>::apply(half[i], out);
-    FLOWSTONE_UNROLLED for (int j = 0; j < kSize; ++j) square[i * kSize + j][0] = out[j];
+    FLOWSTONE_UNROLLED for (int j = 0; j < kSize; ++j) square[j * kSize + i][0] = out[j];
   }
-  const Vector<T> total =
-      hn::Add(hn::Add(square[0][0], square[kSize - 1][0]), hn::Add(out[0], out[kSize - 1]));
+  const Vector<T> total = hn::Add(hn::Add(square[0][0], square[(kSize - 1) * kSize][0]),
+                                  hn::Add(out[0], out[kSize - 1]));
   return hn::AllTrue(d, hn::Eq(hn::Sub(total, total), hn::Zero(d)));
 }
 
@@ -176,11 +198,11 @@ void to_output(Block<T> from, const Tiles& some, const Images<T>& images, const 
     }
     const int64_t corner =
         ((cursor.image * to.height + cursor.top) * to.width + cursor.left) * to.channels;
-    const T* points = from.data + place_of<T, kSide>(tile);
+    const T* points = from.data + tile * kLanes<T>;
     for (int64_t channel = to.first_channel; channel < to.last_channel;
          channel += kLanes<T>, points += from.vector_step) {
       Vector<T> pixels[kPixels][1];
-      if (HWY_UNLIKELY(!(from_points<T, kTile, kSide, false>(points, pixels)))) {
+      if (HWY_UNLIKELY(!(from_points<T, kTile, kSide, false>(points, from.point_step, pixels)))) {
         report({corner + channel, rows, columns});
         continue;
       }
@@ -206,10 +228,10 @@ bool to_filter(Block<T> from, int64_t rows, int64_t columns, T* to, int64_t row_
                int64_t tap_step) {
   bool is_finite = true;
   for (int64_t row = 0; row < rows; ++row) {
-    const T* points = from.data + place_of<T, kSide>(row);
+    const T* points = from.data + row * kLanes<T>;
     for (int64_t column = 0; column < columns; column += kLanes<T>, points += from.vector_step) {
       Vector<T> taps[kSize * kSize][1];
-      is_finite &= from_points<T, kSize, kSide, true>(points, taps);
+      is_finite &= from_points<T, kSize, kSide, true>(points, from.point_step, taps);
       for (int i = 0; i < kSize * kSize; ++i)
         store_up_to(columns - column, taps[i][0], to + i * tap_step + row * row_step + column);
     }
