@@ -5,9 +5,7 @@
 #include "backend/cpu/products/widen.h"
 
 namespace flowstone {
-namespace products {
-__attribute__((weak)) int tune[16];
-}  // namespace products
+
 namespace {
 
 using products::Direction;

@@ -5,7 +5,7 @@
 #include "core/thread_pool.h"
 
 namespace flowstone::products {
-extern int tune[16];  // TUNE
+
 namespace {
 
 // The pixels of a band, in and out, stay in the second-level cache while the filter goes by.
@@ -84,7 +84,7 @@ class DirectConvolution {
 
   // As much of a panel of this width as the first-level cache holds.
   int64_t most_depth(int64_t width) const {
-    return kernels_.block_depth * kernels_.panel_width / width * (tune[8] ? tune[8] : 1);
+    return kernels_.block_depth * kernels_.panel_width / width;
   }
 
   bool prefers_dots(Direction direction, const Window& window) const {

@@ -15,7 +15,8 @@ bool sum_over_tiles(const WinogradTiling<T>& t, const T* x, const T* dy, T* dfil
                     const Piece& range, const Piece& rows, const Piece& columns) {
   const Images<const T> inputs = t.inputs(x, rows);
   const Images<const T> outputs = t.outputs(dy, columns);
-  const int64_t most = tune[5] ? tune[5] : t.ins * t.outs <= 512 ? 16 : 32;
+  const int64_t most =
+      t.bytes_of_points(32, rows.size + columns.size) <= t.kCacheBytes / 2 ? 32 : 16;
   const int64_t channels = inputs.last_channel - inputs.first_channel;
   const Block<T> block = t.block_for(most);
   const Block<T> block_of_sums = t.block_for(rows.size * t.lanes);
@@ -45,12 +46,16 @@ bool sum_over_tiles(const WinogradTiling<T>& t, const T* x, const T* dy, T* dfil
                                 t.outs, t.ins * t.outs);
 }
 
+// The kernels take eight input channels at a time, or so.
+template <class T>
+int64_t cost_per_point(const WinogradTiling<T>& t) {
+  return (t.tiles + 12) * round_up(t.ins, t.out_vectors == 1 ? t.lanes : 8) / t.ins;
+}
+
 // Parts of the sum, whose number follows from the shape alone. Each pays a filter transform.
 template <class T>
 int64_t parts_of_sum(const WinogradTiling<T>& t) {
-  if (tune[6]) return tune[6];  // TUNE
-  const bool sums_fit = t.bytes_of_points(t.ins, t.out_vectors) <= t.kCacheBytes;
-  const int64_t least = sums_fit && t.tiles >= 64 ? 2 : 1;
+  const int64_t least = t.tiles >= std::max<int64_t>(64, 4 * t.ins) ? 2 : 1;
   return static_cast<int64_t>(std::bit_floor<uint64_t>(
       std::clamp<int64_t>(t.tiles / std::max<int64_t>(256, 4 * t.ins), least, 32)));
 }
@@ -60,12 +65,10 @@ int64_t parts_of_sum(const WinogradTiling<T>& t) {
 template <class T>
 bool try_winograd_filter_gradient(const Window& window, const Tensor& x, const Tensor& dy,
                                   Tensor& dfilter) {
-  if (!has_winograd_shape(window, x.shape(), dy.shape())) return false;
-  const WinogradTiling<T> t(Direction::kForward, window, x.shape(), dy.shape());
-  const double waste =
-      static_cast<double>(round_up(t.ins, t.lanes / 2 + t.lanes % 2)) / static_cast<double>(t.ins);
-  if (!t.beats_direct_method(waste * static_cast<double>(t.tiles + 12))) return false;
-
+  const auto tiling =
+      best_tiling<T>(Direction::kForward, window, x.shape(), dy.shape(), cost_per_point<T>);
+  if (!tiling) return false;
+  const WinogradTiling<T>& t = *tiling;
   const int64_t parts = parts_of_sum(t);
   const int64_t threads = std::min<int64_t>(tasks_for(t.work()), thread_count());
   // A task's sums stay in cache. Each cut of one side repeats the transforms of the other.
@@ -74,7 +77,7 @@ bool try_winograd_filter_gradient(const Window& window, const Tensor& x, const T
   while (true) {
     const int64_t rows = divide_up(t.in_vectors, row_cuts);
     const int64_t columns = divide_up(t.out_vectors, column_cuts);
-    const bool fits = t.bytes_of_points(rows * t.lanes, columns) <= t.kCacheBytes - tune[7] * 1024;
+    const bool fits = t.bytes_of_points(rows * t.lanes, columns) <= t.kCacheBytes;
     if (rows * columns == 1 || (fits && parts * row_cuts * column_cuts >= threads)) break;
     ++(rows >= columns ? row_cuts : column_cuts);
   }

@@ -8,8 +8,7 @@
 namespace flowstone::products {
 
 // Winograd's method computes a square tile of outputs from products of polynomials' values at
-// kWinogradTile + size - 1 points along each axis, where size is the filter's.
-inline constexpr int kWinogradTile = 4;
+// tile + size - 1 points along each axis, where size is the filter's.
 
 // Consecutive tiles of a batch of images, which are numbered line by line.
 struct Tiles {
@@ -55,9 +54,11 @@ struct FilterPiece {
 // Memory that is fetched bit by bit during the products, so that it holds up no transform.
 struct Ahead {
   const void* data;
-  int64_t bytes;
+  int64_t bytes;  // of a row
+  int64_t rows = 1;
+  int64_t stride = 0;
 };
-inline constexpr int kMostAheads = 5;
+inline constexpr int kMostAheads = 9;
 using Aheads = SmallVector<Ahead, kMostAheads>;
 
 // For each point, c[row][column] = the sum over k < depth of a[row][k] * b[k][column].
@@ -71,7 +72,7 @@ struct PointProducts {
   int64_t vectors;  // of columns
   int64_t depth;
   bool is_paired = false;  // whether by_points has B so
-  bool is_first = true;    // of the blocks that over_tiles adds up
+  bool is_first = true;    // of the blocks that are added up in C
   bool is_last = true;
   Aheads ahead = {};
 };
@@ -104,21 +105,18 @@ template <class T>
 struct WinogradProducts {
   int64_t lanes;
   int64_t most_paired;  // vectors of columns for which by_points is faster with B in pairs
-  int64_t few_tiles;    // that by_taps takes together
 
-  // Rows are tiles, and B has input channels for tiles. C may be A, one point earlier.
+  // Rows are tiles, and B has input channels for tiles. C may be A, one point earlier. Unless
+  // B is paired, the bits do not depend on how the inner axis is cut into blocks.
   void (*by_points)(const PointProducts<T>& products);
   // Rows are A's channels. The sum runs over tiles.
   void (*over_tiles)(const PointProducts<T>& products);
-  // As by_points, for one vector of A and one of C. It transforms the filter in registers.
-  void (*by_taps)(const T* a, const FilterPiece<T>& filter, T* c, int64_t point_step, int64_t tiles,
-                  bool accumulate);
 };
 
-// For the current SIMD target, and a filter of size 3 or 5.
+// For the current SIMD target. Tiles of 4 go with filters of size 3 or 5, and tiles of 2 with 3.
 template <class T>
-const WinogradTransforms<T>& winograd_transforms(int64_t size);
+const WinogradTransforms<T>& winograd_transforms(int64_t tile, int64_t size);
 template <class T>
-const WinogradProducts<T>& winograd_products(int64_t size);
+const WinogradProducts<T>& winograd_products();
 
 }  // namespace flowstone::products

@@ -19,6 +19,16 @@ namespace flowstone::products::HWY_NAMESPACE {
 // numbers. Each pair meets one vector whose lanes suit it, and one whose neighbours are swapped.
 constexpr bool kHasPairs = HWY_TARGET == HWY_AVX3;
 
+// Keeps GCC from loading the vector again at each use.
+template <class T>
+HWY_INLINE Vector<T> load_once(const T* from) {
+  Vector<T> value = hn::LoadU(Tag<T>(), from);
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+  asm("" : "+v"(value.raw));
+#endif
+  return value;
+}
+
 template <class T>
 HWY_INLINE Vector<T> broadcast_pair(const T* from) {
   if constexpr (kHasPairs && sizeof(T) == 4) {
@@ -34,16 +44,6 @@ template <class T>
 HWY_INLINE Vector<T> swapped(Vector<T> value) {
   if constexpr (kHasPairs) return hn::Reverse2(Tag<T>(), value);
   return value;
-}
-
-// What stands for the row `row` of a tap where rows are taken in pairs. Past the last it is zero.
-template <class T>
-HWY_INLINE Vector<T> paired_row(const FilterPiece<T>& filter, const T* tap, int64_t row) {
-  const Tag<T> d;
-  const Vector<T> first = hn::LoadU(d, tap + (row & -2) * filter.row_step);
-  const Vector<T> second =
-      (row | 1) < filter.rows ? hn::LoadU(d, tap + (row | 1) * filter.row_step) : hn::Zero(d);
-  return row % 2 == 0 ? hn::OddEven(second, first) : swapped<T>(hn::OddEven(first, second));
 }
 
 // The points are 0, pairs +a and -a that share their arithmetic, and infinity, in this order. Their

@@ -1,4 +1,4 @@
-#include <bit>
+
 
 #include "backend/cpu/products/winograd_kernels.h"
 
@@ -12,37 +12,50 @@ HWY_BEFORE_NAMESPACE();
 namespace flowstone::products::HWY_NAMESPACE {
 namespace {
 
-// Fetches into the second-level cache, in as many steps as it is told.
+// Fetches into the second-level cache, in about as many steps as it is told.
 class Prefetcher {
  public:
-  Prefetcher(const Aheads& aheads, int64_t steps) {
-    for (const Ahead& ahead : aheads) {
-      if (ahead.bytes <= 0) continue;
-      const char* data = static_cast<const char*>(ahead.data);
-      ranges_[count_++] = {data, data + ahead.bytes, divide_up(ahead.bytes, steps * kLine) * kLine};
-    }
+  Prefetcher(const Aheads& aheads, int64_t steps) : next_(aheads.begin()), end_(aheads.end()) {
+    int64_t lines = 0;
+    for (const Ahead& ahead : aheads) lines += divide_up(ahead.bytes, kLine) * ahead.rows;
+    share_ = lines > 0 ? divide_up(lines, steps) : 0;
   }
 
   HWY_INLINE void step() {
-    for (int i = 0; i < count_; ++i) {
-      Range& range = ranges_[i];
-      const char* next = range.next;
-      const int64_t bytes = std::min<int64_t>(range.share, range.end - next);
-      for (int64_t at = 0; at < bytes; at += kLine) __builtin_prefetch(next + at, 0, 2);
-      range.next = next + bytes;
+    const char* at = at_;
+    for (int64_t left = share_; left > 0; --left, at += kLine) {
+      if (HWY_UNLIKELY(at >= row_end_)) {
+        if (!start_row()) return;
+        at = at_;
+      }
+      __builtin_prefetch(at, 0, 2);
     }
+    at_ = at;
   }
 
  private:
   static constexpr int64_t kLine = 64;
-  struct Range {
-    const char* next;
-    const char* end;
-    int64_t share;
-  };
 
-  Range ranges_[kMostAheads];
-  int count_ = 0;
+  HWY_INLINE bool start_row() {
+    if (next_ == end_) {
+      share_ = 0;
+      return false;
+    }
+    at_ = static_cast<const char*>(next_->data) + row_ * next_->stride;
+    row_end_ = at_ + next_->bytes;
+    if (++row_ >= next_->rows) {
+      row_ = 0;
+      ++next_;
+    }
+    return true;
+  }
+
+  const Ahead* next_;
+  const Ahead* end_;
+  int64_t share_;  // lines
+  int64_t row_ = 0;
+  const char* at_ = nullptr;
+  const char* row_end_ = nullptr;
 };
 
 // Sums take three quarters of the registers.
@@ -73,6 +86,12 @@ HWY_INLINE void multiply_tile(const PointProducts<T>& p, const T* a_vector, cons
   const int64_t b_step = p.b.vector_step;
   Vector<T> sums[kRows][kVectors * kStep];
   FLOWSTONE_EACH(r, kRows) FLOWSTONE_EACH(j, kVectors * kStep) sums[r][j] = hn::Zero(d);
+  const int64_t c_step = p.c.vector_step;
+  if (!kIsPaired && !p.is_first) {
+    FLOWSTONE_EACH(v, kVectors) FLOWSTONE_EACH(r, kRows) {
+      sums[r][v] = hn::Load(d, c + v * c_step + r * kWidth);
+    }
+  }
   int64_t rest = p.depth;
   do {
     const T* a = a_vector;
@@ -80,7 +99,7 @@ HWY_INLINE void multiply_tile(const PointProducts<T>& p, const T* a_vector, cons
     do {
       Vector<T> b_row[kVectors * kStep];
       FLOWSTONE_EACH(j, kVectors * kStep) {
-        b_row[j] = hn::Load(d, b + j / kStep * b_step + j % kStep * kWidth);
+        b_row[j] = load_once(b + j / kStep * b_step + j % kStep * kWidth);
       }
       add_products<T, kRows, kVectors * kStep, kIsPaired>(a, kWidth, b_row, sums);
       b += kStep * kWidth;
@@ -89,7 +108,6 @@ HWY_INLINE void multiply_tile(const PointProducts<T>& p, const T* a_vector, cons
     } while (a < end);
     a_vector += p.a.vector_step;
   } while ((rest -= kWidth) > 0);
-  const int64_t c_step = p.c.vector_step;
   FLOWSTONE_EACH(v, kVectors) {
     asm("" : "+r"(c));
     FLOWSTONE_EACH(r, kRows) {
@@ -148,7 +166,7 @@ void correlate_panel(const PointProducts<T>& p, const T* a_point, const T* b_pan
     do {
       Vector<T> b_row[kVectors * kStep];
       FLOWSTONE_EACH(j, kVectors * kStep) {
-        b_row[j] = j % kStep == 0 ? hn::Load(d, b + j / kStep * b_step) : swapped<T>(b_row[j & -2]);
+        b_row[j] = j % kStep == 0 ? load_once(b + j / kStep * b_step) : swapped<T>(b_row[j & -2]);
       }
       add_products<T, kRows, kVectors * kStep, kHasPairs>(a, kStep, b_row, sums);
       b += kWidth;
@@ -218,109 +236,17 @@ void multiply_over_tiles(const PointProducts<T>& p) {
   for_panels(p, kKernels, kSums / 3 * (p.vectors == 1 ? 2 : 1));
 }
 
-constexpr int kTapRows = kHasPairs ? 2 : 1;  // of the filter that multiply_line takes at once
-// As many as have a line of points each in the registers for sums.
-template <int kSide>
-constexpr int kFewTiles = static_cast<int>(std::bit_floor(unsigned{kSums / kTapRows / kSide}));
-
-// One line of points for a few tiles. The filter is transformed along its columns already.
-template <class T, int kSize, int kSide>
-HWY_INLINE void multiply_line(const T* a, const T* taps, int64_t depth, const T* factors, T* c,
-                              int64_t point_step, bool accumulate) {
-  const Tag<T> d;
-  constexpr int kRows = kFewTiles<kSide>;
-  constexpr int64_t kWidth = kLanes<T>;
-  Vector<T> sums[kSide][kRows][kTapRows];
-  FLOWSTONE_EACH(j, kSide) FLOWSTONE_EACH(r, kRows) {
-    FLOWSTONE_EACH(k, kTapRows) sums[j][r][k] = hn::Zero(d);
-  }
-  const T* const end = a + depth;
-  do {
-    Vector<T> lines[kTapRows][kSize];
-    FLOWSTONE_EACH(k, kTapRows) FLOWSTONE_EACH(j, kSize) {
-      lines[k][j] = hn::Load(d, taps + (k * kSize + j) * kWidth);
-    }
-    Vector<T> values[kTapRows];
-    FLOWSTONE_EACH(k, kTapRows) values[k] = lines[k][0];
-    add_products<T, kRows, kTapRows, kHasPairs>(a, kWidth, values, sums[0]);
-    FLOWSTONE_EACH(k, kTapRows) values[k] = lines[k][kSize - 1];
-    add_products<T, kRows, kTapRows, kHasPairs>(a + (kSide - 1) * point_step, kWidth, values,
-                                                sums[kSide - 1]);
-    FLOWSTONE_EACH(pair, Points<kSide>::kPairs) {
-      Vector<T> mirrored[kTapRows][2];
-      FLOWSTONE_EACH(k, kTapRows) Evaluate<T, kSize, kSide>::at_pair(pair, lines[k], mirrored[k]);
-      FLOWSTONE_EACH(sign, 2) {
-        const int64_t j = 2 * pair + 1 + sign;
-        FLOWSTONE_EACH(k, kTapRows) values[k] = mirrored[k][sign];
-        add_products<T, kRows, kTapRows, kHasPairs>(a + j * point_step, kWidth, values, sums[j]);
-      }
-    }
-    taps += kWidth * kTapRows * kSize;
-    a += kTapRows;
-    asm("" : "+r"(a));
-  } while (a < end);
-  FLOWSTONE_EACH(j, kSide) {
-    const Vector<T> factor = hn::Set(d, factors[j]);
-    asm("" : "+r"(c));
-    FLOWSTONE_EACH(r, kRows) {
-      Vector<T> sum = sums[j][r][0];
-      if constexpr (kHasPairs) sum = hn::Add(sum, swapped<T>(sums[j][r][kTapRows - 1]));
-      hn::Store(
-          accumulate ? hn::MulAdd(sum, factor, hn::Load(d, c + r * kWidth)) : hn::Mul(sum, factor),
-          d, c + r * kWidth);
-    }
-    c += point_step;
-  }
-}
-
-template <class T, int kSize, int kSide>
-void multiply_by_taps(const T* a, const FilterPiece<T>& piece, T* c, int64_t point_step,
-                      int64_t tiles, bool accumulate) {
-  const Tag<T> d;
-  const FilterPiece<T> filter = piece;
-  alignas(64) T half[kSide][kLanes<T>][kSize][kLanes<T>];
-  for (int64_t row = 0; row < filter.rows; row += kTapRows) {
-    FLOWSTONE_EACH(j, kSize) {
-      Vector<T> in[kTapRows][kSize];
-      FLOWSTONE_EACH(i, kSize) FLOWSTONE_EACH(k, kTapRows) {
-        const T* tap = filter.data + (i * kSize + j) * filter.tap_step;
-        in[k][i] = kHasPairs ? paired_row(filter, tap, (row & -2) | k)
-                             : hn::LoadU(d, tap + row * filter.row_step);
-      }
-      FLOWSTONE_EACH(k, kTapRows) {
-        Vector<T> out[kSide];
-        Evaluate<T, kSize, kSide>::apply(in[k], out);
-        FLOWSTONE_EACH(i, kSide) hn::Store(out[i], d, half[i][row + k][j]);
-      }
-    }
-  }
-  for (int64_t i = 0; i < kSide; ++i) {
-    for (int64_t tile = 0; tile < tiles; tile += kFewTiles<kSide>) {
-      const int64_t at = tile * kLanes<T> + i * kSide * point_step;
-      multiply_line<T, kSize, kSide>(a + at, half[i][0][0], filter.rows,
-                                     Points<kSide>::template kFactors<T>[i].data(), c + at,
-                                     point_step, accumulate);
-    }
-  }
-}
-
-template <class T, int kSize, int kSide = kWinogradTile + kSize - 1>
+template <class T>
 constexpr WinogradProducts<T> kProducts = {
     .lanes = kLanes<T>,
     .most_paired = kHasPairs ? 2 : 0,
-    .few_tiles = kFewTiles<kSide>,
     .by_points = multiply_by_points<T>,
     .over_tiles = multiply_over_tiles<T>,
-    .by_taps = multiply_by_taps<T, kSize, kSide>,
 };
 
-const WinogradProducts<float>* float_products(int64_t size) {
-  return size == 3 ? &kProducts<float, 3> : &kProducts<float, 5>;
-}
+const WinogradProducts<float>* float_products() { return &kProducts<float>; }
 
-const WinogradProducts<double>* double_products(int64_t size) {
-  return size == 3 ? &kProducts<double, 3> : &kProducts<double, 5>;
-}
+const WinogradProducts<double>* double_products() { return &kProducts<double>; }
 
 }  // namespace
 }  // namespace flowstone::products::HWY_NAMESPACE
@@ -333,13 +259,13 @@ HWY_EXPORT(float_products);
 HWY_EXPORT(double_products);
 
 template <>
-const WinogradProducts<float>& winograd_products(int64_t size) {
-  return *HWY_DYNAMIC_DISPATCH(float_products)(size);
+const WinogradProducts<float>& winograd_products() {
+  return *HWY_DYNAMIC_DISPATCH(float_products)();
 }
 
 template <>
-const WinogradProducts<double>& winograd_products(int64_t size) {
-  return *HWY_DYNAMIC_DISPATCH(double_products)(size);
+const WinogradProducts<double>& winograd_products() {
+  return *HWY_DYNAMIC_DISPATCH(double_products)();
 }
 
 }  // namespace flowstone::products

@@ -1,17 +1,11 @@
 #pragma once
 
+#include <optional>
+
 #include "backend/cpu/products/convolution.h"
 #include "backend/cpu/products/winograd_kernels.h"
 
 namespace flowstone::products {
-extern int tune[16];  // TUNE
-
-inline bool has_winograd_shape(const Window& window, const Shape& in, const Shape& out) {
-  const auto& size = window.size;
-  return size[0] == 1 && (size[1] == 3 || size[1] == 5) && size[2] == size[1] &&
-         window.stride == Window().stride && window.dilation == Window().dilation &&
-         window.pad_before[0] == 0 && in[1] == out[1];
-}
 
 // A convolution from the images `in` to the images `out`, cut into tiles of outputs.
 template <class T>
@@ -19,12 +13,14 @@ struct WinogradTiling {
   // What a thread may count on of the second-level cache.
   static constexpr int64_t kCacheBytes = int64_t{640} << 10;
 
-  WinogradTiling(Direction direction, const Window& window, const Shape& from, const Shape& to)
-      : size(window.size[1]),
-        side(kWinogradTile + size - 1),
+  WinogradTiling(Direction direction, const Window& window, const Shape& from, const Shape& to,
+                 int64_t tile_side)
+      : tile(tile_side),
+        size(window.size[1]),
+        side(tile + size - 1),
         points(side * side),
-        transforms(winograd_transforms<T>(size)),
-        products(winograd_products<T>(size)),
+        transforms(winograd_transforms<T>(tile, size)),
+        products(winograd_products<T>()),
         lanes(products.lanes),
         in(from),
         out(to),
@@ -36,24 +32,25 @@ struct WinogradTiling {
                                                : size - 1 - window.pad_before[1]),
         left_of(direction == Direction::kForward ? window.pad_before[2]
                                                  : size - 1 - window.pad_before[2]),
-        down(divide_up(out[2], kWinogradTile)),
-        across(divide_up(out[3], kWinogradTile)),
+        down(divide_up(out[2], tile)),
+        across(divide_up(out[3], tile)),
         tiles(out[0] * out[1] * down * across) {}
 
-  // `per_point` is the cost in multiply-adds of one point of all tiles, for one input channel and
-  // one vector of output channels.
-  bool beats_direct_method(double per_point) const {
+  // In multiply-adds of vectors. `per_point` is the cost of one point of all tiles, for one input
+  // channel and one vector of output channels.
+  double cost(int64_t per_point) const {
     constexpr double kTransformCost = 9;  // for a point and a vector of channels
-    if (tune[15]) return tune[15] == 1;   // TUNE
-    const auto product = static_cast<double>(ins * out_vectors);
-    const double transforms_cost =
-        kTransformCost * static_cast<double>(tiles * (in_vectors + out_vectors));
+    return static_cast<double>(points) *
+           (static_cast<double>(per_point) * static_cast<double>(ins * out_vectors) +
+            kTransformCost * static_cast<double>(tiles * (in_vectors + out_vectors)));
+  }
+
+  double cost_of_direct_method() const {
     const int64_t taps =
         out[0] * out[1] * out[2] * out[3] * std::min(size, in[2]) * std::min(size, in[3]);
-    // With a few output channels, the direct method has ways to fill its vectors.
+    // With a few output channels, it has ways to fill its vectors.
     const double fill = std::min(1.0, 3.0 * static_cast<double>(outs) / static_cast<double>(lanes));
-    return static_cast<double>(points) * (per_point * product + transforms_cost) <
-           static_cast<double>(taps) * product * fill;
+    return static_cast<double>(taps) * static_cast<double>(ins * out_vectors) * fill;
   }
 
   // In the units of tasks_for.
@@ -88,18 +85,20 @@ struct WinogradTiling {
                   Aheads& aheads) const {
     constexpr auto kSize = static_cast<int64_t>(sizeof(T));
     const int64_t total = images.size();
-    if (data == nullptr || total * kSize <= kCacheBytes / 2 || tune[1] == 1) return;
+    if (data == nullptr || total * kSize <= kCacheBytes / 2) return;
     const int64_t line = images[3] * images[4];
     const int64_t per_image = down * across;
     const int64_t image = images[2] * line;
-    const auto start = [&](int64_t tile) {
-      const int64_t within = std::min(image, tile % per_image * kWinogradTile * line / across);
-      return std::min(total, tile / per_image * image + within + kWinogradTile * line);
+    const auto start = [&](int64_t index) {
+      const int64_t within = std::min(image, index % per_image * tile * line / across);
+      return std::min(total, index / per_image * image + within + tile * line);
     };
     const int64_t begin = start(first);
-    aheads.push_back({data + begin, (start(first + count) - begin) * kSize});
+    const int64_t end = start(first + count);
+    if (begin < end) aheads.push_back({data + begin, (end - begin) * kSize});
   }
 
+  int64_t tile;  // outputs along each axis
   int64_t size;  // of the filter
   int64_t side;  // of the square of points
   int64_t points;
@@ -118,6 +117,28 @@ struct WinogradTiling {
   int64_t across;
   int64_t tiles;
 };
+
+// The tiling that costs least, if it beats the direct method. `per_point` is as for cost().
+template <class T>
+std::optional<WinogradTiling<T>> best_tiling(Direction direction, const Window& window,
+                                             const Shape& in, const Shape& out,
+                                             int64_t (*per_point)(const WinogradTiling<T>&)) {
+  const auto& size = window.size;
+  if (size[0] != 1 || (size[1] != 3 && size[1] != 5) || size[2] != size[1] ||
+      window.stride != Window().stride || window.dilation != Window().dilation ||
+      window.pad_before[0] != 0 || in[1] != out[1])
+    return std::nullopt;
+
+  const WinogradTiling<T> large(direction, window, in, out, 4);
+  const double cost = large.cost(per_point(large));
+  const double direct_cost = large.cost_of_direct_method();
+  // Small tiles cost nearly half as much as the direct method, at best.
+  if (size[1] == 3 && 2 * cost > direct_cost) {
+    const WinogradTiling<T> small(direction, window, in, out, 2);
+    if (small.cost(per_point(small)) < std::min(cost, direct_cost)) return small;
+  }
+  return cost < direct_cost ? std::optional(large) : std::nullopt;
+}
 
 template <class T>
 Block<T> placed(Block<T> block, T* data) {

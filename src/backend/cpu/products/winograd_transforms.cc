@@ -11,9 +11,8 @@ HWY_BEFORE_NAMESPACE();
 namespace flowstone::products::HWY_NAMESPACE {
 namespace {
 
-constexpr int kTile = kWinogradTile;
-
 // Where a tile's outputs start.
+template <int kTile>
 struct Cursor {
   explicit Cursor(const Tiles& tiles)
       : image(tiles.first / tiles.across / tiles.down),
@@ -76,7 +75,7 @@ HWY_INLINE void to_points(const Square<T, Line::kIn>& square, T* to, int64_t poi
     FLOWSTONE_UNROLLED for (int i = 0; i < Line::kOut; ++i) out[i] = hn::Zero(d);
     if (HWY_LIKELY(square.columns >> j & 1U)) {
       FLOWSTONE_UNROLLED for (int i = 0; i < Line::kIn; ++i) {
-        in[i] = hn::LoadU(d, square.rows[i] + at);
+        in[i] = load_once(square.rows[i] + at);
       }
       Line::apply(in, out);
     }
@@ -93,14 +92,14 @@ HWY_INLINE void to_points(const Square<T, Line::kIn>& square, T* to, int64_t poi
   }
 }
 
-template <class T, class Line>
+template <class T, int kTile, class Line>
 void from_images(const Images<const T>& images, const Tiles& some, const T* zeros, Block<T> to) {
   constexpr int kSize = Line::kIn;
   const Images<const T> from = images;
   const Tiles tiles = some;
   alignas(64) T room[kSize * kSize * kLanes<T>];
   const int64_t line = from.width * from.channels;
-  Cursor cursor(tiles);
+  Cursor<kTile> cursor(tiles);
   for (int64_t tile = 0; tile < tiles.count; ++tile, cursor.advance(tiles)) {
     const int64_t top = cursor.top - from.above;
     const int64_t left = cursor.left - from.left_of;
@@ -131,10 +130,16 @@ void from_filter(const FilterPiece<T>& piece, bool is_paired, T* to, int64_t poi
   alignas(64) T paired[kHasPairs ? kLanes<T> * kTaps * kLanes<T> : 1];
   if (kHasPairs && is_paired) {
     from = {paired, kLanes<T>, kTaps * kLanes<T>, round_up(piece.rows, 2)};
-    for (int64_t row = 0; row < from.rows; ++row) {
+    const Tag<T> d;
+    for (int64_t row = 0; row < from.rows; row += 2) {
       for (int64_t tap = 0; tap < kTaps; ++tap) {
-        hn::Store(paired_row(piece, piece.data + tap * piece.tap_step, row), Tag<T>(),
-                  paired + row * from.row_step + tap * kLanes<T>);
+        const T* weights = piece.data + tap * piece.tap_step + row * piece.row_step;
+        const Vector<T> first = load_once(weights);
+        const Vector<T> second =
+            row + 1 < piece.rows ? load_once(weights + piece.row_step) : hn::Zero(d);
+        T* place = paired + row * from.row_step + tap * kLanes<T>;
+        hn::Store(hn::OddEven(second, first), d, place);
+        hn::Store(swapped<T>(hn::OddEven(first, second)), d, place + from.row_step);
       }
     }
   }
@@ -156,7 +161,7 @@ HWY_INLINE bool from_points(const T* points, int64_t point_step,
   Vector<T> out[kSize];
   FLOWSTONE_UNROLLED for (int j = 0; j < kSide; ++j) {
     FLOWSTONE_UNROLLED for (int i = 0; i < kSide; ++i) {
-      in[i] = hn::Load(d, points);
+      in[i] = load_once(points);
       advance(points, point_step);
       if constexpr (kIsFilter)
         in[i] = hn::Mul(in[i], hn::Set(d, Points<kSide>::template kFactors<T>[i][j]));
@@ -173,7 +178,7 @@ HWY_INLINE bool from_points(const T* points, int64_t point_step,
   return hn::AllTrue(d, hn::Eq(hn::Sub(total, total), hn::Zero(d)));
 }
 
-template <class T, int kSide>
+template <class T, int kTile, int kSide>
 void to_output(Block<T> from, const Tiles& some, const Images<T>& images, const Finish<T>& finish,
                FunctionRef<void(const Patch&)> report) {
   constexpr int kPixels = kTile * kTile;
@@ -183,7 +188,7 @@ void to_output(Block<T> from, const Tiles& some, const Images<T>& images, const 
   Patch patch = {};
   // A pixel outside the image has the place of an earlier one, which is written after it.
   int64_t offsets[kPixels] = {};
-  Cursor cursor(tiles);
+  Cursor<kTile> cursor(tiles);
   for (int64_t tile = 0; tile < tiles.count; ++tile, cursor.advance(tiles)) {
     const int64_t rows = std::min<int64_t>(kTile, to.height - cursor.top);
     const int64_t columns = std::min<int64_t>(kTile, to.width - cursor.left);
@@ -239,21 +244,27 @@ bool to_filter(Block<T> from, int64_t rows, int64_t columns, T* to, int64_t row_
   return is_finite;
 }
 
-template <class T, int kSize, int kSide = kTile + kSize - 1>
+template <class T, int kTile, int kSize, int kSide = kTile + kSize - 1>
 constexpr WinogradTransforms<T> kTransforms = {
-    .from_input = from_images<T, Spread<T, kSide>>,
-    .from_output = from_images<T, Evaluate<T, kTile, kSide>>,
+    .from_input = from_images<T, kTile, Spread<T, kSide>>,
+    .from_output = from_images<T, kTile, Evaluate<T, kTile, kSide>>,
     .from_filter = from_filter<T, kSize, kSide>,
-    .to_output = to_output<T, kSide>,
+    .to_output = to_output<T, kTile, kSide>,
     .to_filter = to_filter<T, kSize, kSide>,
 };
 
-const WinogradTransforms<float>* float_transforms(int64_t size) {
-  return size == 3 ? &kTransforms<float, 3> : &kTransforms<float, 5>;
+template <class T>
+const WinogradTransforms<T>* transforms_for(int64_t tile, int64_t size) {
+  if (tile == 2) return &kTransforms<T, 2, 3>;
+  return size == 3 ? &kTransforms<T, 4, 3> : &kTransforms<T, 4, 5>;
 }
 
-const WinogradTransforms<double>* double_transforms(int64_t size) {
-  return size == 3 ? &kTransforms<double, 3> : &kTransforms<double, 5>;
+const WinogradTransforms<float>* float_transforms(int64_t tile, int64_t size) {
+  return transforms_for<float>(tile, size);
+}
+
+const WinogradTransforms<double>* double_transforms(int64_t tile, int64_t size) {
+  return transforms_for<double>(tile, size);
 }
 
 }  // namespace
@@ -267,13 +278,13 @@ HWY_EXPORT(float_transforms);
 HWY_EXPORT(double_transforms);
 
 template <>
-const WinogradTransforms<float>& winograd_transforms(int64_t size) {
-  return *HWY_DYNAMIC_DISPATCH(float_transforms)(size);
+const WinogradTransforms<float>& winograd_transforms(int64_t tile, int64_t size) {
+  return *HWY_DYNAMIC_DISPATCH(float_transforms)(tile, size);
 }
 
 template <>
-const WinogradTransforms<double>& winograd_transforms(int64_t size) {
-  return *HWY_DYNAMIC_DISPATCH(double_transforms)(size);
+const WinogradTransforms<double>& winograd_transforms(int64_t tile, int64_t size) {
+  return *HWY_DYNAMIC_DISPATCH(double_transforms)(tile, size);
 }
 
 }  // namespace flowstone::products
