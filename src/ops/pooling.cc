@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "backend/cpu/products/pool.h"
 #include "ops/common.h"
 #include "ops/views.h"
 #include "ops/window.h"
@@ -80,10 +81,17 @@ void max_grad(KernelContext& k) {
           k.input(0).dtype(), k.output_dtype());
   const Sliding sliding = sliding_of(k);
   sliding.produce(k, [&](Tensor& dx) {
-    k.backend().pool_gradient(Pooling::kMax, sliding.window(k.output_shape()),
-                              sliding.for_backend(k, k.input(0)),
-                              sliding.for_backend(k, k.input(2)), dx);
+    const Window window = sliding.window(k.output_shape());
+    const Tensor x = sliding.for_backend(k, k.input(0));
+    const Tensor dy = sliding.for_backend(k, k.input(2));
+    if (k.epilogue() == Epilogue())
+      return k.backend().pool_gradient(Pooling::kMax, window, x, dy, dx);
+    cpu::max_pool_gradient(window, x, dy, dx, k.epilogue());
   });
+}
+
+bool keeps_channels_last(const ShapeContext& c) {
+  return sliding_of_attrs(c.node()).keeps_channels_last();
 }
 
 void average_grad(KernelContext& k) {
@@ -259,7 +267,8 @@ const OpDef kOps[] = {
          "; T: real = float32",
      .shape = max_grad_shape,
      .gradient = max_grad_gradient,
-     .kernel = max_grad},
+     .kernel = max_grad,
+     .takes_epilogue = keeps_channels_last},
     {.signature = "MaxPoolGradV2(orig_input: T, orig_output: T, grad: T, ksize: int32, "
                   "strides: int32) -> (output: T); " FLOWSTONE_LAYOUT "; T: real = float32",
      .shape = max_grad_shape,
@@ -294,7 +303,8 @@ const OpDef kOps[] = {
          "T: floating = float32; TInput: floating = float32",
      .shape = max_grad_shape,
      .gradient = max_grad_gradient,
-     .kernel = max_grad},
+     .kernel = max_grad,
+     .takes_epilogue = keeps_channels_last},
     {.signature =
          "MaxPool3DGradGrad(orig_input: T, orig_output: T, grad: T)" FLOWSTONE_WINDOW_3D "T: real",
      .shape = max_grad_grad_shape,

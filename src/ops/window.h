@@ -18,6 +18,8 @@ class Sliding {
   static Sliding of_patches(const Node& node);
 
   int channel_axis() const { return channel_axis_; }
+  // Whether an image's last axis is the back end's too.
+  bool keeps_channels_last() const { return channel_axis_ != 1 && !slides_over_channels_; }
   // `image` with its sliding axes resized. The channels are the caller's to change.
   Shape output_shape(Shape image) const;
   Window window(const Shape& image) const;

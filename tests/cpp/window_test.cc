@@ -1,6 +1,7 @@
 #include <tuple>
 
 #include "backend/cpu/products/convolution.h"
+#include "backend/cpu/products/pool.h"
 #include "product_checks.h"
 
 namespace flowstone::product_checks {
@@ -151,10 +152,11 @@ TEST(Convolution, MatchesLoopsOnRandomWindows) {
 
 TEST(Convolution, MatchesLoopsWhereWorkIsBlockedAndShared) {
   Draws draws(4);
-  for (const Geometry& g :
-       {square(9, 28, 27, 1, 16, 5, 2), square(2, 19, 21, 3, 70, 7, 3, 2),
-        square(1, 7, 7, 150, 70, 3, 1, 2), square(3, 9, 9, 40, 50, 1, 0),
-        square(4, 17, 16, 37, 2, 4, 2), square(0, 5, 5, 2, 2, 3, 1), square(2, 5, 5, 0, 2, 3, 1)}) {
+  for (const Geometry& g : {square(9, 28, 27, 1, 16, 5, 2), square(2, 19, 21, 3, 70, 7, 3, 2),
+                            square(1, 7, 7, 150, 70, 3, 1, 2), square(3, 9, 9, 40, 50, 1, 0),
+                            square(4, 17, 16, 37, 2, 4, 2), square(3, 30, 29, 13, 9, 3, 1, 2),
+                            square(1, 2, 1300, 7, 18, 2, 0, 2), square(0, 5, 5, 2, 2, 3, 1),
+                            square(2, 5, 5, 0, 2, 3, 1)}) {
     check_convolution(draws, g, DType::kFloat32);
   }
 }
@@ -241,6 +243,13 @@ void check_pooling(Draws& draws, const Geometry& g, Pooling how, DType dtype) {
   expect_everywhere(dtype, g.in, dx, [&](Tensor& out) {
     cpu_backend().pool_gradient(how, g.window, how == Pooling::kMax ? x : Tensor(), dy, out);
   });
+  if (how != Pooling::kMax) return;
+  for (int64_t i = 0; i < x.size(); ++i) dx[i] = xs[i] > 0 ? dx[i] : 0;
+  for (const Tensor& gate : {x, x.clone()}) {
+    expect_everywhere(dtype, g.in, dx, [&](Tensor& out) {
+      cpu::max_pool_gradient(g.window, x, dy, out, {.gate = &gate});
+    });
+  }
 }
 
 TEST(Pooling, MatchesLoops) {

@@ -21,6 +21,11 @@ template <class T>
 void filter_gradient_directly(const Window& window, const Tensor& x, const Tensor& dy,
                               Tensor& dfilter);
 
+// Returns false if the SIMD target has no PairedKernels, or they do not suit the shapes.
+template <class T>
+bool try_paired_filter_gradient(const Window& window, const Tensor& x, const Tensor& dy,
+                                Tensor& dfilter);
+
 // These return false if Winograd's method does not apply or would be slower. It spreads NaN over
 // whole tiles, so the first computes those directly, and the second then returns false as well.
 template <class T>

@@ -1,6 +1,7 @@
 #include "backend/cpu/products/convolution.h"
 #include "backend/cpu/products/gemm.h"
 #include "backend/cpu/products/padding.h"
+#include "backend/cpu/products/paired_tiles.h"
 #include "backend/cpu/products/sweep.h"
 #include "core/thread_pool.h"
 
@@ -197,7 +198,7 @@ class DirectConvolution {
       while (rest.depth > 0) {
         if (room == 0) {
           product.segments = block;
-          kernels_.multiply(product);
+          multiply_(product);
           product.accumulate = true;
           block.clear();
           room = block_depth;
@@ -210,7 +211,7 @@ class DirectConvolution {
     }
     product.segments = block;
     product.finish = finish;
-    kernels_.multiply(product);
+    multiply_(product);
   }
 
   const TileKernels<T>& kernels_ = tile_kernels<T>();
@@ -227,6 +228,10 @@ class DirectConvolution {
   const Tensor packed_;
   // [panel, tap, input channel, padded column], or for dots [column, tap, input channel].
   const T* filter_;
+  void (*multiply_)(const PanelProduct<T>&) =
+      paired_kernels<T>() != nullptr && out_channels_ <= kernels_.lanes
+          ? paired_kernels<T>()->multiply
+          : kernels_.multiply;
   Tensor sums_;
   T* out_;
   bool finishes_tiles_;

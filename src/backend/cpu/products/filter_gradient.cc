@@ -8,6 +8,7 @@ namespace {
 // A product whose rows are the taps and input channels, and whose inner axis runs over pixels.
 template <class T>
 void correlate(const Window& window, const Tensor& x, const Tensor& dy, Tensor& dfilter) {
+  if (try_paired_filter_gradient<T>(window, x, dy, dfilter)) return;
   const Shape& out = dy.shape();
   const Tensor image = with_padding(window, x, out);
   const Dims strides = strides_of(image.shape());
@@ -89,8 +90,11 @@ void filter_gradient_directly(const Window& window, const Tensor& x, const Tenso
   const int64_t ins = x.dim(4);
   const int64_t outs = dy.dim(4);
   // Wide dilations and tiny images would be mostly padding.
-  if (padding_growth(window, x.shape(), dy.shape()) > (ins >= 32 ? 3 : 32))
-    return correlate_tap_by_tap(window, x, dy, dfilter);
+  if (padding_growth(window, x.shape(), dy.shape()) > (ins >= 32 ? 3 : 32)) {
+    if (!try_paired_filter_gradient<T>(window, x, dy, dfilter))
+      correlate_tap_by_tap(window, x, dy, dfilter);
+    return;
+  }
   // Vectors lie along dy's channels. If those are too few, x and dy exchange their roles, which at
   // stride 1 gives the mirrored filter with its channel axes exchanged.
   const TileKernels<T>& kernels = tile_kernels<T>();

@@ -199,11 +199,14 @@ Tensor copy_of(const View& view) {
 
 void for_groups(int64_t groups, const Tensor& a, const Tensor& b, Tensor& out,
                 FunctionRef<void(const Tensor&, const Tensor&, Tensor&)> compute) {
-  Tensor part = with_channels(out, out.dim(4) / groups);
-  for (int64_t group = 0; group < groups; ++group) {
+  const auto compute_group = [&](int64_t group) {
+    Tensor part = with_channels(out, out.dim(4) / groups);
     compute(copy_of(group_in(a, groups, group)), copy_of(group_in(b, groups, group)), part);
     cpu_backend().copy(part, group_in(out, groups, group));
-  }
+  };
+  // A few groups are better shared out one by one.
+  if (groups >= int64_t{2} * thread_count()) return parallel_for(groups, compute_group);
+  for (int64_t group = 0; group < groups; ++group) compute_group(group);
 }
 
 void sum_groups(Direction direction, const Window& window, const Tensor& in, const Tensor& filter,

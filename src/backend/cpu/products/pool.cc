@@ -1,6 +1,9 @@
+#include "backend/cpu/products/pool.h"
+
 #include <limits>
 
 #include "backend/cpu/cpu_backend.h"
+#include "backend/cpu/products/finish.h"
 #include "backend/cpu/products/pieces.h"
 #include "backend/cpu/products/sweep.h"
 #include "backend/cpu/products/widen.h"
@@ -49,7 +52,8 @@ void pool_windows(const Windows windows, const T* x, T* y) {
 }
 
 template <class T, Pooling kHow>
-void spread_windows(const Windows windows, bool accumulate, const T* x, const T* dy, T* dx) {
+void spread_windows(const Windows windows, bool accumulate, bool is_gated, const T* x, const T* dy,
+                    T* dx) {
   const Tag<T> d;
   const hn::RebindToSigned<Tag<T>> di;
   const auto one = hn::Set(di, 1);
@@ -69,6 +73,7 @@ void spread_windows(const Windows windows, bool accumulate, const T* x, const T*
           winner = hn::IfThenElse(hn::RebindMask(di, better), index, winner);
           index = hn::Add(index, one);
         }
+        if (is_gated) gradient = hn::IfThenElseZero(hn::Lt(hn::Zero(d), best), gradient);
       } else {
         gradient = hn::Div(gradient, hn::Set(d, static_cast<T>(windows.taps.size())));
       }
@@ -127,7 +132,8 @@ bool windows_tile_input(const Window& window, const Shape& in, const Shape& out)
 }
 
 template <class T, Pooling kHow>
-void spread_images(const Window& window, const Tensor& x, const Tensor& dy, Tensor& dx) {
+void spread_images(const Window& window, const Tensor& x, const Tensor& dy, bool is_gated,
+                   Tensor& dx) {
   const Sweep sweep = Sweep::forward(window, dx.shape(), dy.shape());
   const int64_t channels = dy.dim(4);
   const bool accumulate = !windows_tile_input(window, dx.shape(), dy.shape());
@@ -145,20 +151,22 @@ void spread_images(const Window& window, const Tensor& x, const Tensor& dy, Tens
                 [&](const Windows& windows, int64_t from, int64_t to) {
                   if (windows.taps.empty()) return;
                   const T* values = kHow == Pooling::kMax ? x.data<T>() + from : nullptr;
-                  spread_windows<T, kHow>(windows, accumulate, values, dy.data<T>() + to,
+                  spread_windows<T, kHow>(windows, accumulate, is_gated, values, dy.data<T>() + to,
                                           dx.data<T>() + from);
                 });
   });
 }
 
 template <class T, Pooling kHow>
-void pool_or_spread(const Window& window, const Tensor& x, const Tensor* dy, Tensor& out) {
+void pool_or_spread(const Window& window, const Tensor& x, const Tensor* dy, bool is_gated,
+                    Tensor& out) {
   if (dy == nullptr) return pool_images<T, kHow>(window, x, out);
-  spread_images<T, kHow>(window, x, *dy, out);
+  spread_images<T, kHow>(window, x, *dy, is_gated, out);
 }
 
-// The gradient if there is a `dy`.
-void pool_any(Pooling how, const Window& window, const Tensor& x, const Tensor* dy, Tensor& out) {
+// The gradient if there is a `dy`. If gated, it is zero wherever x is not positive.
+void pool_any(Pooling how, const Window& window, const Tensor& x, const Tensor* dy, bool is_gated,
+              Tensor& out) {
   const bool is_max = how == Pooling::kMax;
   auto compute = pool_or_spread<int64_t, Pooling::kMax>;
   if (out.dtype() == DType::kFloat32) {
@@ -168,7 +176,7 @@ void pool_any(Pooling how, const Window& window, const Tensor& x, const Tensor* 
     compute =
         is_max ? pool_or_spread<double, Pooling::kMax> : pool_or_spread<double, Pooling::kAverage>;
   }
-  compute(window, x, dy, out);
+  compute(window, x, dy, is_gated, out);
 }
 
 }  // namespace
@@ -183,7 +191,7 @@ namespace {
 HWY_EXPORT(pool_any);
 
 void pool_widened(Pooling how, const Window& window, const Tensor& x, const Tensor* dy,
-                  Tensor& out) {
+                  bool is_gated, Tensor& out) {
   const DType dtype = out.dtype();
   const bool fits_int64 = is_integer(dtype) && dtype != DType::kUInt64;
   const DType wide = how == Pooling::kMax && fits_int64
@@ -194,7 +202,7 @@ void pool_widened(Pooling how, const Window& window, const Tensor& x, const Tens
   compute_as(wide, x, second, out,
              [&](const Tensor& wide_x, const Tensor& wide_dy, Tensor& result) {
                HWY_DYNAMIC_DISPATCH(pool_any)
-               (how, window, wide_x, dy != nullptr ? &wide_dy : nullptr, result);
+               (how, window, wide_x, dy != nullptr ? &wide_dy : nullptr, is_gated, result);
              });
 }
 
@@ -202,12 +210,24 @@ void pool_widened(Pooling how, const Window& window, const Tensor& x, const Tens
 }  // namespace products
 
 void CpuBackend::pool(Pooling how, const Window& window, const Tensor& x, Tensor& y) const {
-  products::pool_widened(how, window, x, nullptr, y);
+  products::pool_widened(how, window, x, nullptr, false, y);
 }
 
 void CpuBackend::pool_gradient(Pooling how, const Window& window, const Tensor& x, const Tensor& dy,
                                Tensor& dx) const {
-  products::pool_widened(how, window, how == Pooling::kMax ? x : dy, &dy, dx);
+  products::pool_widened(how, window, how == Pooling::kMax ? x : dy, &dy, false, dx);
+}
+
+void cpu::max_pool_gradient(const Window& window, const Tensor& x, const Tensor& dy, Tensor& dx,
+                            const Epilogue& epilogue) {
+  products::check_epilogue(epilogue, dx);
+  // Only a window's maximum gets a gradient, so only that has to pass the gate.
+  if (epilogue.gate != nullptr && epilogue.gate->data() == x.data() &&
+      epilogue == Epilogue{.gate = epilogue.gate})
+    return products::pool_widened(Pooling::kMax, window, x, &dy, true, dx);
+  Tensor sums = products::room_for_sums(epilogue, dx);
+  products::pool_widened(Pooling::kMax, window, x, &dy, false, sums);
+  products::finish_all(epilogue, sums, dx);
 }
 
 }  // namespace flowstone

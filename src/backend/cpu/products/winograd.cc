@@ -147,21 +147,21 @@ class Winograd {
   }
 
   // The vectors [first, last) of input channels, for this panel.
-  Aheads part_of_filter(int64_t first, int64_t last, const Piece& panel) const {
+  Fetches part_of_filter(int64_t first, int64_t last, const Piece& panel) const {
     constexpr auto kSize = static_cast<int64_t>(sizeof(T));
     const int64_t row = first * t_.lanes;
     const int64_t rows = std::min(last * t_.lanes, t_.ins) - row;
     const int64_t column = panel.first * t_.lanes;
     const int64_t columns = std::min(panel.last() * t_.lanes, t_.outs) - column;
-    Aheads aheads;
+    Fetches fetches;
     for (int64_t tap = 0; tap < t_.size * t_.size && rows > 0; ++tap) {
       const T* weights = filter_.data<T>() + tap * t_.ins * t_.outs;
-      aheads.push_back(
+      fetches.push_back(
           direction_ == Direction::kForward
-              ? Ahead{weights + row * t_.outs + column, columns * kSize, rows, t_.outs * kSize}
-              : Ahead{weights + column * t_.ins + row, rows * kSize, columns, t_.ins * kSize});
+              ? Fetch{weights + row * t_.outs + column, columns * kSize, rows, t_.outs * kSize}
+              : Fetch{weights + column * t_.ins + row, rows * kSize, columns, t_.ins * kSize});
     }
-    return aheads;
+    return fetches;
   }
 
   Tensor transformed_filter() const {

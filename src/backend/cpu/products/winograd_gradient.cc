@@ -15,8 +15,7 @@ bool sum_over_tiles(const WinogradTiling<T>& t, const T* x, const T* dy, T* dfil
                     const Piece& range, const Piece& rows, const Piece& columns) {
   const Images<const T> inputs = t.inputs(x, rows);
   const Images<const T> outputs = t.outputs(dy, columns);
-  const int64_t most =
-      t.bytes_of_points(32, rows.size + columns.size) <= t.kCacheBytes / 2 ? 32 : 16;
+  const int64_t most = t.size == 3 ? 32 : 16;
   const int64_t channels = inputs.last_channel - inputs.first_channel;
   const Block<T> block = t.block_for(most);
   const Block<T> block_of_sums = t.block_for(rows.size * t.lanes);

@@ -1,9 +1,8 @@
 #pragma once
 
 #include "backend/cpu/products/finish.h"
-#include "backend/cpu/products/pieces.h"
+#include "backend/cpu/products/lookahead.h"
 #include "core/function_ref.h"
-#include "core/small_vector.h"
 
 namespace flowstone::products {
 
@@ -51,16 +50,6 @@ struct FilterPiece {
   int64_t rows;
 };
 
-// Memory that is fetched bit by bit during the products, so that it holds up no transform.
-struct Ahead {
-  const void* data;
-  int64_t bytes;  // of a row
-  int64_t rows = 1;
-  int64_t stride = 0;
-};
-inline constexpr int kMostAheads = 9;
-using Aheads = SmallVector<Ahead, kMostAheads>;
-
 // For each point, c[row][column] = the sum over k < depth of a[row][k] * b[k][column].
 template <class T>
 struct PointProducts {
@@ -74,7 +63,7 @@ struct PointProducts {
   bool is_paired = false;  // whether by_points has B so
   bool is_first = true;    // of the blocks that are added up in C
   bool is_last = true;
-  Aheads ahead = {};
+  Fetches ahead = {};
 };
 
 // One vector of channels of the part of a tile that lies in the image.

@@ -7,44 +7,12 @@
 #endif
 
 #include <array>
-#include <cstring>
 
-#include "backend/cpu/products/vectors-inl.h"
+#include "backend/cpu/products/pairs-inl.h"
 #include "backend/cpu/products/winograd_kernels.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace flowstone::products::HWY_NAMESPACE {
-
-// Where vectors are so wide that only one is loaded in a cycle, narrow products broadcast pairs of
-// numbers. Each pair meets one vector whose lanes suit it, and one whose neighbours are swapped.
-constexpr bool kHasPairs = HWY_TARGET == HWY_AVX3;
-
-// Keeps GCC from loading the vector again at each use.
-template <class T>
-HWY_INLINE Vector<T> load_once(const T* from) {
-  Vector<T> value = hn::LoadU(Tag<T>(), from);
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
-  asm("" : "+v"(value.raw));
-#endif
-  return value;
-}
-
-template <class T>
-HWY_INLINE Vector<T> broadcast_pair(const T* from) {
-  if constexpr (kHasPairs && sizeof(T) == 4) {
-    double pair = 0;
-    std::memcpy(&pair, from, sizeof(pair));
-    return hn::BitCast(Tag<T>(), hn::Set(Tag<double>(), pair));
-  } else {
-    return hn::LoadDup128(Tag<T>(), from);
-  }
-}
-
-template <class T>
-HWY_INLINE Vector<T> swapped(Vector<T> value) {
-  if constexpr (kHasPairs) return hn::Reverse2(Tag<T>(), value);
-  return value;
-}
 
 // The points are 0, pairs +a and -a that share their arithmetic, and infinity, in this order. Their
 // powers are exact in binary, and their spread around 1 keeps rounding errors small.

@@ -1,70 +1,23 @@
 
 
+#include <array>
+#include <utility>
+
 #include "backend/cpu/products/winograd_kernels.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backend/cpu/products/winograd_products.cc"
 #include <hwy/foreach_target.h>
 
-#include "backend/cpu/products/winograd_lines-inl.h"
+#include "backend/cpu/products/pairs-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace flowstone::products::HWY_NAMESPACE {
 namespace {
 
-// Fetches into the second-level cache, in about as many steps as it is told.
-class Prefetcher {
- public:
-  Prefetcher(const Aheads& aheads, int64_t steps) : next_(aheads.begin()), end_(aheads.end()) {
-    int64_t lines = 0;
-    for (const Ahead& ahead : aheads) lines += divide_up(ahead.bytes, kLine) * ahead.rows;
-    share_ = lines > 0 ? divide_up(lines, steps) : 0;
-  }
-
-  HWY_INLINE void step() {
-    const char* at = at_;
-    for (int64_t left = share_; left > 0; --left, at += kLine) {
-      if (HWY_UNLIKELY(at >= row_end_)) {
-        if (!start_row()) return;
-        at = at_;
-      }
-      __builtin_prefetch(at, 0, 2);
-    }
-    at_ = at;
-  }
-
- private:
-  static constexpr int64_t kLine = 64;
-
-  HWY_INLINE bool start_row() {
-    if (next_ == end_) {
-      share_ = 0;
-      return false;
-    }
-    at_ = static_cast<const char*>(next_->data) + row_ * next_->stride;
-    row_end_ = at_ + next_->bytes;
-    if (++row_ >= next_->rows) {
-      row_ = 0;
-      ++next_;
-    }
-    return true;
-  }
-
-  const Ahead* next_;
-  const Ahead* end_;
-  int64_t share_;  // lines
-  int64_t row_ = 0;
-  const char* at_ = nullptr;
-  const char* row_end_ = nullptr;
-};
-
 // Sums take three quarters of the registers.
 constexpr int kSums = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON ? 24 : 12;
 constexpr int kMostVectors = kSums == 24 ? 4 : 3;
-
-#undef FLOWSTONE_EACH
-#define FLOWSTONE_EACH(index, count) \
-  FLOWSTONE_UNROLLED for (int64_t index = 0; index < (count); ++index)
 
 // Every distance within A is a constant, so a tile needs one address for it.
 template <class T, int kRows, int kColumns, bool kIsPaired>
@@ -124,11 +77,10 @@ constexpr int tallest(int64_t columns) {
 }
 
 template <class T, int kVectors, bool kIsPaired>
-void multiply_panel(const PointProducts<T>& p, const T* a, const T* b, T* c,
-                    Prefetcher& prefetcher) {
+void multiply_panel(const PointProducts<T>& p, const T* a, const T* b, T* c, Lookahead& lookahead) {
   constexpr int kTallest = tallest(kIsPaired ? 2 * kVectors : kVectors);
   for (int64_t row = 0; row < p.rows;) {
-    prefetcher.step();
+    lookahead.step();
     const int64_t rest = p.rows - row;
     const int64_t at = row * kLanes<T>;
     if (kTallest > 4 && rest > std::max(4, kTallest - 4) &&
@@ -149,7 +101,7 @@ void multiply_panel(const PointProducts<T>& p, const T* a, const T* b, T* c,
 // stay interleaved until the last block.
 template <class T, int kVectors>
 void correlate_panel(const PointProducts<T>& p, const T* a_point, const T* b_panel, T* c_panel,
-                     Prefetcher& prefetcher) {
+                     Lookahead& lookahead) {
   const Tag<T> d;
   constexpr int kStep = kHasPairs ? 2 : 1;
   constexpr int64_t kWidth = kLanes<T>;
@@ -157,7 +109,7 @@ void correlate_panel(const PointProducts<T>& p, const T* a_point, const T* b_pan
   const int64_t b_step = p.b.vector_step;
   const int64_t c_step = p.c.vector_step;
   for (int64_t row = 0; row < p.rows; row += int64_t{kRows} * kStep) {
-    prefetcher.step();
+    lookahead.step();
     const T* a = a_point + row / kWidth * p.a.vector_step + row % kWidth;
     const T* b = b_panel;
     const T* const end = a + p.depth * kWidth;
@@ -185,12 +137,7 @@ void correlate_panel(const PointProducts<T>& p, const T* a_point, const T* b_pan
         totals[i] = hn::Add(totals[i], hn::Load(d, c + i * kWidth));
       }
       if (kHasPairs && is_last) {
-        FLOWSTONE_EACH(r, kRows * kStep / 2) {
-          const Vector<T> straight = totals[2 * r];
-          const Vector<T> crossed = swapped<T>(totals[2 * r + 1]);
-          totals[2 * r] = hn::OddEven(crossed, straight);
-          totals[2 * r + 1] = hn::OddEven(straight, crossed);
-        }
+        FLOWSTONE_EACH(r, kRows * kStep / 2) separate_rows<T>(totals[2 * r], totals[2 * r + 1]);
       }
       FLOWSTONE_EACH(i, kRows * kStep) hn::Store(totals[i], d, c + i * kWidth);
       c += c_step;
@@ -204,13 +151,13 @@ HWY_INLINE void for_panels(const PointProducts<T>& p, const Kernels& kernels, in
   const int64_t panels = divide_up(p.vectors, std::ssize(kernels));
   const int64_t narrow = p.vectors / panels;
   const int64_t wide_panels = p.vectors % panels;
-  Prefetcher prefetcher(p.ahead, p.points * panels * divide_up(p.rows, height));
+  Lookahead lookahead(p.ahead, p.points * panels * divide_up(p.rows, height));
   for (int64_t point = 0; point < p.points; ++point) {
     for (int64_t panel = 0, v = 0; panel < panels; ++panel) {
       const int64_t width = narrow + (panel < wide_panels ? 1 : 0);
       kernels[width - 1](p, p.a.data + point * p.a.point_step,
                          p.b.data + point * p.b.point_step + v * p.b.vector_step,
-                         p.c.data + point * p.c.point_step + v * p.c.vector_step, prefetcher);
+                         p.c.data + point * p.c.point_step + v * p.c.vector_step, lookahead);
       v += width;
     }
   }

@@ -82,7 +82,7 @@ struct WinogradTiling {
   // About as much of `images` as `count` tiles cover, one line of tiles beyond tile `first`.
   // Nothing if they are small enough to be in cache.
   void look_ahead(const T* data, const Shape& images, int64_t first, int64_t count,
-                  Aheads& aheads) const {
+                  Fetches& fetches) const {
     constexpr auto kSize = static_cast<int64_t>(sizeof(T));
     const int64_t total = images.size();
     if (data == nullptr || total * kSize <= kCacheBytes / 2) return;
@@ -95,7 +95,7 @@ struct WinogradTiling {
     };
     const int64_t begin = start(first);
     const int64_t end = start(first + count);
-    if (begin < end) aheads.push_back({data + begin, (end - begin) * kSize});
+    if (begin < end) fetches.push_back({data + begin, (end - begin) * kSize});
   }
 
   int64_t tile;  // outputs along each axis

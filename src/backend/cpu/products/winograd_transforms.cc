@@ -134,12 +134,12 @@ void from_filter(const FilterPiece<T>& piece, bool is_paired, T* to, int64_t poi
     for (int64_t row = 0; row < from.rows; row += 2) {
       for (int64_t tap = 0; tap < kTaps; ++tap) {
         const T* weights = piece.data + tap * piece.tap_step + row * piece.row_step;
-        const Vector<T> first = load_once(weights);
-        const Vector<T> second =
-            row + 1 < piece.rows ? load_once(weights + piece.row_step) : hn::Zero(d);
+        Vector<T> first = load_once(weights);
+        Vector<T> second = row + 1 < piece.rows ? load_once(weights + piece.row_step) : hn::Zero(d);
         T* place = paired + row * from.row_step + tap * kLanes<T>;
-        hn::Store(hn::OddEven(second, first), d, place);
-        hn::Store(swapped<T>(hn::OddEven(first, second)), d, place + from.row_step);
+        interleave_rows<T>(first, second);
+        hn::Store(first, d, place);
+        hn::Store(second, d, place + from.row_step);
       }
     }
   }
