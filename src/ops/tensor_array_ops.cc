@@ -1,11 +1,16 @@
 // The ops of tf.TensorArray. Their float "flow" only orders them. Its gradient does the same for
 // the ops on the array of gradients.
 
+#include <algorithm>
+
+#include "core/thread_pool.h"
 #include "ops/common.h"
 #include "ops/tensor_array.h"
 
 namespace flowstone {
 namespace {
+
+constexpr int64_t kElementsPerThread = 1 << 15;
 
 TensorArray& array_of(KernelContext& k) {
   auto* array = k.input(0).size() > 0 ? dynamic_cast<TensorArray*>(k.input(0).data<Handle>()->get())
@@ -158,14 +163,15 @@ void gather_kernel(KernelContext& k) {
   const Tensor& indices = k.input(1);
   Shape row_shape = merge(k.attr("element_shape").as_shape(), array.element_shape());
   if (indices.size() == 0) set_empty_output(k, row_shape);
-  Tensor* whole = nullptr;
-  for (int64_t i = 0; i < indices.size(); ++i) {
-    const Tensor row = read_like(array, indices.int_at(i), row_shape);
-    if (whole == nullptr) {
-      row_shape = row.shape();
-      whole = &k.allocate(0, indices.shape() + row_shape);
-    }
-    copy_to_rows(k, row, *whole, i, 1);
+  std::vector<Tensor> rows;
+  for (int64_t i = 0; i < indices.size(); ++i)
+    row_shape = rows.emplace_back(read_like(array, indices.int_at(i), row_shape)).shape();
+  if (!rows.empty()) {
+    const Tensor& whole = k.allocate(0, indices.shape() + row_shape);
+    const int64_t grain = kElementsPerThread / std::max<int64_t>(row_shape.size(), 1);
+    parallel_ranges(indices.size(), grain + 1, [&](int64_t first, int64_t last) {
+      for (int64_t i = first; i < last; ++i) copy_to_rows(k, rows[i], whole, i, 1);
+    });
   }
   require_fit(row_shape, k.output_shape().slice(1));
 }

@@ -48,6 +48,15 @@ const Node& add_elementwise_node(Plan& plan, const Node& original, std::string_v
   return node;
 }
 
+const Node& add_retyped_node(Plan& plan, const Node& original, DType dtype) {
+  if (original.outputs[0].dtype == dtype) return original;
+  Node& node = add_node_like(plan, original, original.op);
+  node.inputs = original.inputs;
+  node.attrs = original.attrs;
+  node.outputs = {{.dtype = dtype}};
+  return node;
+}
+
 const Node& add_variant_node(Plan& plan, const Node& original, void (*shape)(ShapeContext&),
                              void (*kernel)(KernelContext&)) {
   Node& node = add_node_like(plan, original, variant_of(*original.op, shape, kernel));

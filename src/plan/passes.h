@@ -18,6 +18,7 @@ void hoist_invariants(Plan& plan);
 void order_bodies(Plan& plan);
 void split_sums_of_products(Plan& plan);
 void attach_epilogues(Plan& plan);
+void lift_reshapes(Plan& plan);
 void fuse_maps(Plan& plan);
 void recompute_in_maps(Plan& plan);
 void group_row_blocks(Plan& plan);

@@ -50,6 +50,7 @@ Plan Planner::plan(const Request& request, Draft& draft, const FeedShapes& feed_
     order_bodies(plan);
     split_sums_of_products(plan);
     attach_epilogues(plan);
+    lift_reshapes(plan);
     fuse_maps(plan);
     recompute_in_maps(plan);
     group_row_blocks(plan);

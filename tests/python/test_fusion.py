@@ -197,3 +197,16 @@ def test_gradients_taken_apart_are_differentiated_together():
     of_both = session.run(tf.gradients(2 * first + 3 * second, [first, second, w]), feeds)
     assert (of_both[0] == 2).all()
     assert (of_both[1] == 3).all()
+
+
+def test_a_reshape_does_not_break_a_chain(checked):
+    feeds = {}
+    x, row = fed(feeds, 6, 4), fed(feeds, 4)
+    mask = tf.placeholder(tf.bool, [6, 4])
+    feeds[mask] = numbers(6, 4) > 0
+    y = tf.exp(tf.reshape(tf.where(mask, tf.nn.bias_add(tf.sin(x), row), x), [2, 3, 4]))
+    assert checked([y], feeds) == ["Reshape", "Reshape", "map[Sin BiasAdd Select Exp]"]
+    twice = tf.sin(tf.reshape(tf.cos(tf.reshape(x * x, [3, 8])), [24]))
+    checked(
+        [y, twice, tf.exp(tf.reshape(x + row, [4, 6])), tf.cos(tf.reshape(x + x[0], [24]))], feeds
+    )
