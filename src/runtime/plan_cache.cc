@@ -11,17 +11,21 @@ using Variant = PlanCache::Variant;
 constexpr std::size_t kMostRequests = 1024;
 constexpr std::size_t kMostVariants = 4096;  // of one request, with or without plans
 // For the plans in Entry::others, of all requests together.
-constexpr std::size_t kMostBytes = std::size_t{128} << 20;
+constexpr std::size_t kMostBytes = std::size_t{96} << 20;
 
 // In nanoseconds, from the training steps in bench/.
 constexpr double kPlanningPerRequest = 30000;
 constexpr double kPlanningPerNode = 2000;
 constexpr double kSavingPerNode = 50;
 constexpr double kSavingPerElement = 0.1;
+// A plan that others have pushed out of the processor's caches starts slowly.
+constexpr double kLoadingPerByte = 0.1;
+// A generic plan with this share of instructions more than a specialised one loses the full saving.
+constexpr double kFullExcess = 0.25;
 
 // With the executor's share.
 constexpr std::size_t kBytesPerSlot = sizeof(Slot) + sizeof(Tensor);
-constexpr std::size_t kBytesPerInstruction = 1500;
+constexpr std::size_t kBytesPerInstruction = 3000;
 
 std::size_t mix(std::size_t hash, std::size_t more) {
   hash = (hash + more) * 0x9E3779B97F4A7C15U;
@@ -80,6 +84,21 @@ void specialize(PlanCache::Entry& entry, Variant& variant, std::span<const Tenso
   const Plan& plan = variant.executable->plan();
   variant.bytes = estimate_bytes(plan);
   entry.costs = estimate_costs(plan, entry.draft.subgraph.num_nodes, feeds);
+  entry.costs.bytes = variant.bytes;
+}
+
+// What a plan of their own would save these feeds in this run. It may be a loss.
+double estimate_saving(const PlanCache::Entry& entry, std::span<const Tensor> feeds,
+                       bool is_repeat) {
+  const double full =
+      entry.costs.saving_per_run + entry.costs.saving_per_fed_element * count_elements(feeds);
+  if (is_repeat) return full;
+  const auto length = [](const Executable& executable) {
+    return static_cast<double>(executable.plan().instructions.size() + 1);
+  };
+  const double excess = length(*entry.generic) / length(*entry.first.executable) - 1;
+  return full * std::clamp(excess / kFullExcess, 0.0, 1.0) -
+         kLoadingPerByte * kBytesPerInstruction * length(*entry.first.executable);
 }
 
 }  // namespace
@@ -115,18 +134,19 @@ std::shared_ptr<Executable> PlanCache::choose(Entry& entry, std::span<const Tens
       entry.first = variant_for(feeds);
       specialize(entry, entry.first, feeds, make);
     }
-    if (fits(entry.first, feeds)) return entry.first.executable;
-    if (auto executable = choose_among_others(entry, feeds, make)) return executable;
+    if (fits(entry.first, feeds)) {
+      entry.latest_hash = 0;
+      return entry.first.executable;
+    }
+    if (!entry.generic) entry.generic_shapes = entry.first.shapes;
   }
-  FeedShapes& shapes = entry.generic_shapes;
-  if (specialize_ && !entry.generic) shapes = entry.first.shapes;
   // Each new plan gives up an assumption, so there are few.
-  if (!shapes.covers(feeds)) {
-    shapes.widen(feeds);
+  if (!entry.generic_shapes.covers(feeds)) {
+    entry.generic_shapes.widen(feeds);
     entry.generic = nullptr;
   }
-  if (!entry.generic) entry.generic = make(shapes);
-  return entry.generic;
+  if (!entry.generic) entry.generic = make(entry.generic_shapes);
+  return specialize_ ? choose_among_others(entry, feeds, make) : entry.generic;
 }
 
 std::shared_ptr<Executable> PlanCache::choose_among_others(Entry& entry,
@@ -135,36 +155,39 @@ std::shared_ptr<Executable> PlanCache::choose_among_others(Entry& entry,
   if (entry.others.size() >= kMostVariants) {
     std::erase_if(entry.others, [](const auto& other) { return !other.second.executable; });
   }
-  Variant& variant = entry.others[hash_of_shapes(feeds)];
+  const std::size_t hash = hash_of_shapes(feeds);
+  const bool is_repeat = std::exchange(entry.latest_hash, hash) == hash;
+  Variant& variant = entry.others[hash];
   const bool is_new = !fits(variant, feeds);
   if (is_new) variant = variant_for(feeds);
   variant.last_used = clock_;
   if (variant.executable) return variant.executable;
 
-  const Costs& costs = entry.costs;
-  variant.saving += costs.saving_per_run + costs.saving_per_fed_element * count_elements(feeds);
-  if (entry.passing.executable && fits(entry.passing, feeds)) {
-    variant = std::exchange(entry.passing, {});
-    variant.last_used = clock_;
-  } else if (variant.saving < costs.planning) {
-    return nullptr;
-  } else if (is_new) {
-    // Freed first, so that the new plan takes its memory.
-    entry.passing = variant_for(feeds);
-    specialize(entry, entry.passing, feeds, make);
-    return entry.passing.executable;
-  } else {
-    specialize(entry, variant, feeds, make);
+  const double saving = estimate_saving(entry, feeds, is_repeat);
+  if (variant.saving == 0) variant.saving_since = clock_;
+  variant.saving += std::max(saving, 0.0);
+  const bool is_passing = entry.passing.executable && fits(entry.passing, feeds);
+  if (!is_new && variant.saving >= entry.costs.planning) {
+    variant.saving = 0;
+    if (make_room(entry.costs.bytes, variant.saving_since)) {
+      if (!is_passing) specialize(entry, variant, feeds, make);
+      if (is_passing) variant = std::exchange(entry.passing, {});
+      variant.last_used = clock_;
+      return variant.executable;
+    }
   }
-  std::shared_ptr<Executable> executable = variant.executable;
-  evict_variants();
-  return executable;
+  if (is_passing) return entry.passing.executable;
+  if (saving < entry.costs.planning) return entry.generic;
+  // Freed first, so that the new plan takes its memory.
+  entry.passing = variant_for(feeds);
+  specialize(entry, entry.passing, feeds, make);
+  return entry.passing.executable;
 }
 
-// Shapes that lose their plan start afresh, so too many of them cost no more than new ones do.
-void PlanCache::evict_variants() {
+// Drops the least recently used plans, but none that is in use: with more shapes than fit, they
+// would only push each other out.
+bool PlanCache::make_room(std::size_t bytes, int64_t idle_since) {
   std::vector<Variant*> planned;
-  std::size_t bytes = 0;
   for (auto& [request, entry] : entries_) {
     for (auto& [hash, variant] : entry.others) {
       if (!variant.executable) continue;
@@ -172,14 +195,16 @@ void PlanCache::evict_variants() {
       bytes += variant.bytes;
     }
   }
-  while (bytes > kMostBytes || planned.size() > kMostVariants / 2) {
+  while (!planned.empty() && (bytes > kMostBytes || planned.size() >= kMostVariants / 2)) {
     const auto oldest = std::min_element(planned.begin(), planned.end(), [](auto* a, auto* b) {
       return a->last_used < b->last_used;
     });
+    if ((*oldest)->last_used >= idle_since) return false;
     bytes -= (*oldest)->bytes;
     **oldest = {};
     planned.erase(oldest);
   }
+  return true;
 }
 
 }  // namespace flowstone

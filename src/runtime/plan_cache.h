@@ -23,16 +23,19 @@ class PlanCache {
   struct Variant {
     FeedShapes shapes;
     std::shared_ptr<Executable> executable;
-    double saving = 0;  // that a plan of its own would have brought so far, in nanoseconds
+    double saving = 0;  // that a plan of its own would have brought, in nanoseconds
     std::size_t bytes = 0;
+    int64_t saving_since = 0;
     int64_t last_used = 0;
   };
 
-  // Estimates in nanoseconds. They are not measured, so that a program always gets the same plans.
+  // Estimates from the latest plan, with times in nanoseconds. They are not measured, so that a
+  // program always gets the same plans.
   struct Costs {
     double planning = 0;
     double saving_per_run = 0;
     double saving_per_fed_element = 0;
+    std::size_t bytes = 0;
   };
 
   // All that is kept for one request.
@@ -42,10 +45,11 @@ class PlanCache {
     FeedShapes generic_shapes;  // at first, those that the feeds declare
     std::shared_ptr<Executable> generic;
     Variant first;
-    // The latest shapes that got a plan when first seen. They may never come again.
+    // The latest plan that paid within one run. Its shapes may never come again.
     Variant passing;
     std::unordered_map<std::size_t, Variant> others;  // by a hash of the shapes
     Costs costs;
+    std::size_t latest_hash = 0;  // of the last run's shapes; 0 for the first ones
     int64_t last_used = 0;
   };
 
@@ -63,7 +67,7 @@ class PlanCache {
 
   std::shared_ptr<Executable> choose_among_others(Entry& entry, std::span<const Tensor> feeds,
                                                   Make make);
-  void evict_variants();
+  bool make_room(std::size_t bytes, int64_t idle_since);
 
   bool specialize_;
   std::unordered_map<Request, Entry, Hash> entries_;

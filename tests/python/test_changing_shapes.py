@@ -150,16 +150,19 @@ def test_small_shapes_share_a_plan_until_they_recur():
     assert feeds_line(session, y, x, data(2, 3)) == "feed %0: float32[2,3]"
     assert feeds_line(session, y, x, data(4, 3)) == "feed %0: float32[?,3]"
     assert feeds_line(session, y, x, data(4, 5)) == "feed %0: float32[?,?]"
-    for _ in range(100):
-        for rows in range(1, 41):
+    for rows in range(1, 41):
+        for _ in range(100):
             session.run(y, {x: np.zeros((rows, 2), np.float32)})
     for rows in range(1, 41):
         assert feeds_line(session, y, x, data(rows, 2)) == f"feed %0: float32[{rows},2]"
 
 
-def test_a_large_step_gets_a_plan_for_each_shape_at_once():
+def test_a_large_step_gets_a_plan_for_each_shape_unless_the_generic_one_is_as_short():
     x = tf.placeholder(tf.float32, [None])
     y, session = chain(x), tf.Session()
+    assert feeds_line(session, y, x, data(3)) == "feed %0: float32[3]"
+    assert feeds_line(session, y, x, data(300000)) == "feed %0: float32[?]"
+    y = tf.tile(tf.reshape(y, [tf.size(x), -1]), [tf.size(x) // tf.size(y), 1])
     for size in [3, 300000, 300001, 300000]:
         assert feeds_line(session, y, x, data(size)) == f"feed %0: float32[{size}]"
 
