@@ -1,7 +1,9 @@
-// Two passes over the bodies of loops.
+// What plans do for the bodies of loops.
+
+#include "plan/loops.h"
 
 #include <algorithm>
-#include <numeric>
+#include <unordered_set>
 
 #include "graph/op.h"
 #include "graph/stacks.h"
@@ -166,5 +168,24 @@ void hoist_invariants(Plan& plan) {
 }
 
 void order_bodies(Plan& plan) { Phases(plan).run(); }
+
+Ids invariant_weights(const Plan& plan, int repeat) {
+  std::unordered_set<int> varying;
+  Ids weights;
+  for (int at = plan.instructions[repeat].jump - 1; at < repeat; ++at) {
+    const Instruction& instruction = plan.instructions[at];
+    if (instruction.kind == Kind::kKernel && instruction.node->op->takes_epilogue != nullptr) {
+      const int slot = instruction.inputs[1];
+      const Slot& operand = plan.slots[slot];
+      // Variables and constants are known to last already.
+      if (operand.variable == kNone && operand.info.constant() == nullptr &&
+          (operand.outlives_iteration || !varying.contains(slot))) {
+        weights.push_back(slot);
+      }
+    }
+    varying.insert(instruction.outputs.begin(), instruction.outputs.end());
+  }
+  return weights;
+}
 
 }  // namespace flowstone

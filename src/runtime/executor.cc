@@ -4,6 +4,7 @@
 
 #include "core/signal.h"
 #include "graph/op.h"
+#include "plan/loops.h"
 #include "runtime/epilogue.h"
 #include "runtime/trace.h"
 
@@ -43,6 +44,10 @@ Executor::Executor(const Executable& executable)
   for (std::size_t at = 0; at < states_.size(); ++at) {
     const Instruction& instruction = plan_.instructions[at];
     State& state = states_[at];
+    if (instruction.kind == Kind::kRepeat) {
+      for (int slot : invariant_weights(plan_, static_cast<int>(at)))
+        state.inputs.push_back(&slots_[slot]);
+    }
     if (instruction.kind != Kind::kKernel && instruction.kind != Kind::kMap) continue;
     for (std::size_t i = 0; i < instruction.inputs.size(); ++i) {
       const int slot = instruction.inputs[i];
@@ -100,6 +105,7 @@ void Executor::execute() {
         if (instruction.kind == Kind::kRepeat) {
           caller_->check();
           keep_claims();
+          for (const Tensor* weights : states_[at].inputs) weights->mark_lasting();
         }
         pass_values(instruction);
         at = instruction.kind == Kind::kRepeat ? instruction.jump : at + 1;

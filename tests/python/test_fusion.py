@@ -210,3 +210,20 @@ def test_a_reshape_does_not_break_a_chain(checked):
     checked(
         [y, twice, tf.exp(tf.reshape(x + row, [4, 6])), tf.cos(tf.reshape(x + x[0], [24]))], feeds
     )
+
+
+def test_weights_packed_for_a_loop_do_not_outlast_their_values():
+    feeds = {}
+    x, w = fed(feeds, 20, 96), fed(feeds, 96, 96)
+
+    def inner(i, y):
+        weights = w * tf.cast(i + 1, tf.float32) / 30
+        step = lambda j, z: (j + 1, tf.tanh(z @ weights) @ tf.transpose(weights))  # noqa: E731
+        return i + 1, tf.while_loop(lambda j, _: j < 4, step, [0, y])[1]
+
+    result = tf.while_loop(lambda i, _: i < 3, inner, [0, x])[1]
+    expected = feeds[x].astype(np.float64)
+    for i in np.repeat([1, 2, 3], 4):
+        weights = feeds[w] * i / 30
+        expected = np.tanh(expected @ weights) @ weights.T
+    np.testing.assert_allclose(tf.Session().run(result, feeds), expected, atol=1e-3)
