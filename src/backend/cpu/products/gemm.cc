@@ -11,14 +11,17 @@ namespace flowstone::products {
 namespace {
 
 // A task's part of C and a block of its rows of A stay in the second-level cache.
-constexpr int64_t kMostTaskRows = 512;
+constexpr int64_t kMostTaskRows = 256;
 constexpr int64_t kTaskOutputBytes = int64_t{384} << 10;
 // For fewer rows than this, copying a panel of B costs more than it saves.
 constexpr int64_t kFewRows = 9;
 constexpr int64_t kMostPanelBytes = int64_t{32} << 10;
-// Packed weights are kept only where that repays their memory. Packing costs about as much as five
-// rows do, and less beside the time that it takes to fetch a large B.
-constexpr int64_t kMostRowsToKeep = 128;
+constexpr int64_t kMostCachedBytes = int64_t{16} << 20;
+// Packed weights are kept only where that repays their memory. Packing costs about as much as three
+// rows do, or twice that with a transposition. It matters little beside fetching a large B, and a
+// small one is packed as fast as it is looked up.
+constexpr int64_t kMostRowsToKeep = 64;
+constexpr int64_t kLeastKeptBytes = int64_t{8} << 10;
 constexpr int64_t kMostKeptBytes = int64_t{2} << 20;
 
 // Part of a product: these rows and panels, summed over this range of the inner axis into `c`.
@@ -35,21 +38,27 @@ struct Block {
 template <class T>
 class Panels {
  public:
-  explicit Panels(const Gemm<T>& g)
-      : g_(g), count_(kernels_.panels(g.columns)), b_is_small_(b_bytes() <= 4 * kMostPanelBytes) {
+  explicit Panels(const Gemm<T>& g) : g_(g), b_is_small_(b_bytes() <= 4 * kMostPanelBytes) {
     const bool has_few_rows = g.rows_for_method() < kFewRows && g.b_column_step == 1;
-    // Reading B in place and by panels, the processor can follow only so many rows at once.
-    if (has_few_rows && !b_is_small_ && count_ > 1) step_depth_ = 32;
+    // A narrower tile is tall enough to take all rows, so that B is read only once.
+    if (has_few_rows && g.rows > kernels_.packing_rows && width_ == 4 * kernels_.lanes)
+      width_ -= kernels_.lanes;
+    count_ = g.columns <= width_ ? 1 : divide_up(g.columns, width_);
+    // Reading B from memory and by panels, the processor can follow only so many rows at once.
+    if (has_few_rows && b_bytes() > kMostCachedBytes && count_ > 1) step_depth_ = 32;
     const bool is_packed =
         g.b_column_step == 1 && count_ == 1 && g.b_step == kernels_.padded(g.columns);
-    if (g.weights != nullptr && !has_few_rows && !is_packed && g.rows <= kMostRowsToKeep &&
-        b_bytes() <= kMostKeptBytes && kernels_.padded(g.columns) <= 2 * g.columns) {
-      kept_ = g.weights->form(
-          {kFormTag, kSize, kernels_.panel_width, g.depth, g.columns, g.b_step, g.b_column_step},
-          [&] { return pack_all(); });
+    if (g.weights != nullptr && !has_few_rows && !is_packed &&
+        g.rows <= kMostRowsToKeep * (g.b_column_step == 1 ? 1 : 2) &&
+        b_bytes() >= kLeastKeptBytes && b_bytes() <= kMostKeptBytes &&
+        kernels_.padded(g.columns) <= 2 * g.columns) {
+      kept_ =
+          g.weights->form({kFormTag, kSize, width_, g.depth, g.columns, g.b_step, g.b_column_step},
+                          [&] { return pack_all(); });
     }
   }
 
+  int64_t width() const { return width_; }
   int64_t count() const { return count_; }
   bool packs_b() const { return !kept_; }
   int64_t step_depth() const { return step_depth_; }
@@ -66,7 +75,7 @@ class Panels {
     // A transposed A takes a cache line for each step of a tile. Many panels repay turning it.
     const bool turn_a = g_.a.offsets == nullptr && g_.a_step > 1 &&
                         block.rows.size >= 2 * kFewRows &&
-                        block.panels.size * kernels_.panel_width >= 8 * kernels_.lanes;
+                        block.panels.size * width_ >= 8 * kernels_.lanes;
     const Workspace<T> turned(turn_a ? block.rows.size * step_depth_ : 0);
     Segments segments;
     for (int64_t step = 0; step < steps; ++step) {
@@ -78,36 +87,37 @@ class Panels {
         a = {turned.data(), kernels_.padded(depth.size)};
       }
       for (int64_t panel = block.panels.first; panel < block.panels.last(); ++panel) {
-        const int64_t column = panel * kernels_.panel_width;
+        const int64_t column = panel * width_;
         const int64_t offset = block.rows.first * g_.columns + column;
         PanelProduct<T> p = {.a = a,
                              .a_step = turn_a ? 1 : g_.a_step,
                              .c = {block.c + offset, g_.columns},
                              .rows = block.rows.size,
-                             .columns = kernels_.columns_of(panel, g_.columns),
+                             .columns = columns_of(panel),
                              .accumulate = step > 0};
-        const Finish<T> finish = g_.finish.at(offset, column);
+        Finish<T> finish = g_.finish.at(offset, column);
         if (block.finishes && step + 1 == steps) {
           p.earlier = std::exchange(p.c.data, g_.c + offset);
           if (!finish.is_empty()) p.finish = &finish;
         }
-        provide_b(depth, panel, packed, p);
-        if (!b_is_small_ && p.rows >= kFewRows) {
+        segments.clear();
+        if (g_.inner_axis != nullptr) {
+          (*g_.inner_axis)(depth.first, depth.size, segments);
+        } else {
+          segments.push_back({turn_a ? 0 : depth.first * g_.a_step, 0, depth.size});
+        }
+        p.segments = segments;
+        provide_b(depth, panel, packed, p, finish);
+        for (Segment& segment : segments) segment.b *= p.b_step;
+        if (!b_is_small_ && !kept_ && block.rows.size >= kFewRows) {
           if (panel + 1 < block.panels.last()) {
             announce(depth, panel + 1, p);
           } else if (step + 1 < steps) {
             announce(depth_of(step + 1), block.panels.first, p);
           }
         }
-        p.spreads_upcoming = g_.inner_axis == nullptr;
-        segments.clear();
-        if (g_.inner_axis != nullptr) {
-          (*g_.inner_axis)(depth.first, depth.size, segments);
-          for (Segment& segment : segments) segment.b *= p.b_step;
-        } else {
-          segments.push_back({turn_a ? 0 : depth.first * g_.a_step, 0, depth.size});
-        }
-        p.segments = segments;
+        if (step + 1 < steps)
+          p.later = share_of_a(block.rows, depth_of(step + 1), block.panels.last() - 1 - panel);
         kernels_.multiply(p);
       }
     }
@@ -118,30 +128,29 @@ class Panels {
   static constexpr int64_t kFormTag = 0x67656D6D;
 
   int64_t b_bytes() const { return g_.depth * g_.columns * kSize; }
-  int64_t width_of(int64_t panel) const {
-    return kernels_.padded(kernels_.columns_of(panel, g_.columns));
-  }
+  int64_t columns_of(int64_t panel) const { return std::min(width_, g_.columns - panel * width_); }
+  int64_t width_of(int64_t panel) const { return kernels_.padded(columns_of(panel)); }
   const T* corner(int64_t k, int64_t panel) const {
-    return g_.b + k * g_.b_step + panel * kernels_.panel_width * g_.b_column_step;
+    return g_.b + k * g_.b_step + panel * width_ * g_.b_column_step;
   }
   int64_t kept_offset(int64_t k, int64_t panel) const {
-    return panel * kernels_.panel_width * g_.depth + k * width_of(panel);
+    return panel * width_ * g_.depth + k * width_of(panel);
   }
 
   Tensor pack_all() const {
     Tensor all(kDTypeOf<T>, {g_.depth, kernels_.padded(g_.columns)});
-    parallel_ranges(count_, kTaskWork / 8 / (g_.depth * kernels_.panel_width),
-                    [&](int64_t first, int64_t last) {
-                      for (int64_t panel = first; panel < last; ++panel) {
-                        kernels_.pack(corner(0, panel), g_.b_step, g_.b_column_step, g_.depth,
-                                      kernels_.columns_of(panel, g_.columns),
-                                      all.data<T>() + kept_offset(0, panel));
-                      }
-                    });
+    parallel_ranges(count_, kTaskWork / 8 / (g_.depth * width_), [&](int64_t first, int64_t last) {
+      for (int64_t panel = first; panel < last; ++panel) {
+        kernels_.pack(corner(0, panel), g_.b_step, g_.b_column_step, g_.depth, columns_of(panel),
+                      all.data<T>() + kept_offset(0, panel));
+      }
+    });
     return all;
   }
 
-  void provide_b(const Piece& depth, int64_t panel, T* room, PanelProduct<T>& p) const {
+  // It may compute the first rows, and then leaves `p` and its `finish` with the rest.
+  void provide_b(const Piece& depth, int64_t panel, T* room, PanelProduct<T>& p,
+                 Finish<T>& finish) const {
     p.b_step = width_of(panel);
     if (kept_) {
       p.b = kept_.data<T>() + kept_offset(depth.first, panel);
@@ -149,6 +158,19 @@ class Panels {
                (p.rows < kFewRows || g_.b_step == p.b_step)) {
       p.b = corner(depth.first, panel);
       p.b_step = g_.b_step;
+    } else if (g_.b_column_step == 1 && p.columns == kernels_.panel_width &&
+               g_.inner_axis == nullptr) {
+      p.b = corner(depth.first, panel);
+      p.b_step = g_.b_step;
+      kernels_.multiply_and_pack(p, room);
+      const int64_t done = kernels_.packing_rows;
+      p.a = p.a.from(done);
+      p.b = room;
+      p.b_step = p.columns;
+      p.c = p.c.from(done);
+      p.rows -= done;
+      if (p.earlier != nullptr) p.earlier += done * g_.columns;
+      finish = finish.at(done * g_.columns, 0);
     } else {
       kernels_.pack(corner(depth.first, panel), g_.b_step, g_.b_column_step, depth.size, p.columns,
                     room);
@@ -156,13 +178,21 @@ class Panels {
     }
   }
 
+  // What a panel fetches of the next step's A, if `left` more come after it.
+  Upcoming share_of_a(const Piece& rows, const Piece& depth, int64_t left) const {
+    if (g_.a.offsets != nullptr || g_.inner_axis != nullptr) return {};
+    const int64_t first = left * depth.size;
+    if (first >= rows.size) return {};
+    const int64_t count = std::min(depth.size, rows.size - first);
+    const T* start = g_.a[rows.first + first] + depth.first * g_.a_step;
+    if (g_.a_step == 1) return {start, count, depth.size * kSize, g_.a.stride * kSize};
+    return {start, depth.size, count * kSize, g_.a_step * kSize};
+  }
+
   // Has `p` fetch the part of B that comes after it.
   void announce(const Piece& depth, int64_t panel, PanelProduct<T>& p) const {
-    const int64_t columns = kernels_.columns_of(panel, g_.columns);
-    if (kept_) {
-      const int64_t bytes = width_of(panel) * kSize;
-      p.upcoming = {kept_.data<T>() + kept_offset(depth.first, panel), depth.size, bytes, bytes};
-    } else if (g_.b_column_step == 1) {
+    const int64_t columns = columns_of(panel);
+    if (g_.b_column_step == 1) {
       p.upcoming = {corner(depth.first, panel), depth.size, columns * kSize, g_.b_step * kSize};
     } else {
       p.upcoming = {corner(depth.first, panel), columns, depth.size * kSize,
@@ -172,6 +202,7 @@ class Panels {
 
   const Gemm<T>& g_;
   const TileKernels<T>& kernels_ = tile_kernels<T>();
+  int64_t width_ = kernels_.panel_width;
   int64_t count_;
   bool b_is_small_;
   int64_t step_depth_ = kernels_.block_depth;  // of the sums that are made in registers
@@ -198,7 +229,11 @@ template <class T>
 Cuts least_cuts(const Gemm<T>& g, const TileKernels<T>& kernels, int64_t panels) {
   // An outer product only writes, which goes fastest along a few rows at a time.
   const bool is_outer = g.depth < kFewRows && panels > 2;
-  const int64_t rows = divide_up(g.rows, is_outer ? 24 : kMostTaskRows);
+  // Rows that lie whole pages apart compete for a few of the cache's sets.
+  const bool is_crowded = g.columns * sizeof(T) % 4096 == 0;
+  const int64_t rows = divide_up(g.rows, is_outer     ? 24
+                                         : is_crowded ? kMostTaskRows / 2
+                                                      : kMostTaskRows);
   // C is written only once by a shallow product, and need not be kept.
   if (g.depth <= kernels.block_depth) return {rows, 1};
   const int64_t panel_bytes =
@@ -215,7 +250,7 @@ Cuts best_cuts(const Gemm<T>& g, const Panels<T>& method, Cuts least, int64_t pa
   const TileKernels<T>& kernels = tile_kernels<T>();
   const int64_t threads = std::min<int64_t>(wanted, thread_count());
   // What fetching an operand costs, as so many more rows and columns.
-  const int64_t more_rows = method.packs_b() ? 10 : 4;
+  const int64_t more_rows = !method.packs_b() ? 4 : g.b_column_step == 1 ? 7 : 12;
   const int64_t more_columns = kernels.lanes * (g.a_step == 1 ? 1 : 2) / 2;
   // Threads fight over cache lines that a cut between panels goes through.
   const int64_t shared_columns = g.columns % kernels.lanes != 0 ? kernels.lanes : 0;
@@ -224,9 +259,9 @@ Cuts best_cuts(const Gemm<T>& g, const Panels<T>& method, Cuts least, int64_t pa
   double shortest = std::numeric_limits<double>::infinity();
   for (int64_t panels = least.panels; panels <= std::min(method.count(), most / least.rows);
        ++panels) {
-    const int64_t columns = std::min(divide_up(method.count(), panels) * kernels.panel_width,
-                                     kernels.padded(g.columns)) +
-                            (panels > 1 ? shared_columns : 0);
+    const int64_t columns =
+        std::min(divide_up(method.count(), panels) * method.width(), kernels.padded(g.columns)) +
+        (panels > 1 ? shared_columns : 0);
     const int64_t most_rows =
         std::min(most / panels, std::max(least.rows, g.rows / (kFewRows - 1)));
     for (int64_t rows = least.rows; rows <= most_rows; ++rows) {

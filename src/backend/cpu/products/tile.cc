@@ -23,8 +23,10 @@ constexpr int kMostRows = 8;
 // The sums take three quarters of the registers; a row of B and an element of A take the rest.
 constexpr int most_rows(int vectors) { return std::min(kMostRows, kRegisters * 3 / 4 / vectors); }
 
-// Only the widest tiles have instructions and registers to spare for prefetching as they go.
-constexpr bool can_spread(int vectors) { return vectors == 4; }
+// Requests in bursts hold up the arithmetic, so the widest tiles stop for a few every so many
+// steps. The others have no registers to spare.
+constexpr int64_t kStepsBetweenRequests = 16;
+constexpr bool stops_to_prefetch(int vectors) { return vectors == kPanelVectors; }
 
 template <int kCount, class T>
 HWY_INLINE void locate(const Rows<T>& rows, int64_t first, T* (&addresses)[kCount]) {
@@ -58,34 +60,53 @@ HWY_INLINE void store_tile(const PanelProduct<T>& p, Vector<T> (&sums)[kRows][kV
   }
 }
 
-template <class T, bool kPrefetches, int kRows, int kVectors>
-HWY_INLINE void add_products(const PanelProduct<T>& p, const T* const (&a)[kRows], Ahead ahead,
-                             Vector<T> (&sums)[kRows][kVectors]) {
+// Adds the steps from `at` up to `end`, and returns the next row of B. If it `kPacks`, it copies
+// those that it reads to `packed`.
+template <class T, bool kPacks, int kRows, int kVectors>
+HWY_INLINE const T* add_steps(const PanelProduct<T>& p, const T* const (&a)[kRows], int64_t at,
+                              int64_t end, const T* b, T* packed,
+                              Vector<T> (&sums)[kRows][kVectors]) {
   const Tag<T> d;
   constexpr int64_t kStep = kLanes<T>;
   const int64_t a_step = p.a_step;
   const int64_t b_step = p.b_step;
+  do {
+    Vector<T> b_row[kVectors];
+    FLOWSTONE_UNROLLED for (int v = 0; v < kVectors; ++v) b_row[v] = hn::LoadU(d, b + v * kStep);
+    FLOWSTONE_UNROLLED for (int r = 0; r < kRows; ++r) {
+      const Vector<T> element = hn::Set(d, a[r][at]);
+      FLOWSTONE_UNROLLED for (int v = 0; v < kVectors; ++v) {
+        sums[r][v] = hn::MulAdd(element, b_row[v], sums[r][v]);
+      }
+    }
+    if constexpr (kPacks) {
+      FLOWSTONE_UNROLLED for (int v = 0; v < kVectors; ++v, packed += kStep)
+          hn::Store(b_row[v], d, packed);
+    }
+    b += b_step;
+    at += a_step;
+    asm("" : "+r"(at));  // keeps GCC from trading the one index for more address arithmetic
+  } while (at != end);
+  return b;
+}
+
+template <class T, int kRows, int kVectors>
+HWY_INLINE void add_segments(const PanelProduct<T>& p, const T* const (&a)[kRows],
+                             Prefetcher& prefetcher, Vector<T> (&sums)[kRows][kVectors]) {
+  if (!stops_to_prefetch(kVectors)) prefetcher.take_turn();
   for (const Segment& segment : p.segments) {
     int64_t at = segment.a;
     const T* b = p.b + segment.b;
-    const int64_t end = at + segment.depth * a_step;
+    const int64_t end = at + segment.depth * p.a_step;
     do {
-      Vector<T> b_row[kVectors];
-      FLOWSTONE_UNROLLED for (int v = 0; v < kVectors; ++v) b_row[v] = hn::LoadU(d, b + v * kStep);
-      FLOWSTONE_UNROLLED for (int r = 0; r < kRows; ++r) {
-        const Vector<T> element = hn::Set(d, a[r][at]);
-        FLOWSTONE_UNROLLED for (int v = 0; v < kVectors; ++v) {
-          sums[r][v] = hn::MulAdd(element, b_row[v], sums[r][v]);
-        }
+      int64_t stop = end;
+      if (stops_to_prefetch(kVectors) && !prefetcher.is_done()) {
+        prefetcher.take_turn();
+        stop = std::min(end, at + kStepsBetweenRequests * p.a_step);
       }
-      if constexpr (kPrefetches) {
-        __builtin_prefetch(ahead.line, 0, 2);
-        ahead.line += ahead.step;
-      }
-      b += b_step;
-      at += a_step;
-      asm("" : "+r"(at));  // keeps GCC from trading the one index for more address arithmetic
-    } while (at != end);
+      b = add_steps<T, false>(p, a, at, stop, b, nullptr, sums);
+      at = stop;
+    } while (stops_to_prefetch(kVectors) && at != end);
   }
 }
 
@@ -94,9 +115,7 @@ template <class T, int kRows, int kVectors>
 void multiply_tiles(const PanelProduct<T>& p, int64_t first, int64_t last, Prefetcher& prefetcher) {
   const Tag<T> d;
   constexpr int64_t kStep = kLanes<T>;
-  constexpr bool kCanSpread = can_spread(kVectors) && kRows >= 3;
   for (int64_t row = first; row < last; row += kRows) {
-    const Ahead ahead = prefetcher.for_tile(row, kRows);
     T* c[kRows];
     locate(p.c, row, c);
     if (p.prefetch_c) {
@@ -111,13 +130,26 @@ void multiply_tiles(const PanelProduct<T>& p, int64_t first, int64_t last, Prefe
     FLOWSTONE_UNROLLED for (int r = 0; r < kRows; ++r) {
       FLOWSTONE_UNROLLED for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::Zero(d);
     }
-    if (kCanSpread && ahead.line != nullptr) {
-      add_products<T, kCanSpread>(p, a, ahead, sums);
-    } else {
-      add_products<T, false>(p, a, ahead, sums);
-    }
+    add_segments<T>(p, a, prefetcher, sums);
     store_tile<T>(p, sums, c, p.columns - (kVectors - 1) * kStep);
   }
+}
+
+template <class T>
+void multiply_and_pack(const PanelProduct<T>& p, T* to) {
+  constexpr int kRows = most_rows(kPanelVectors);
+  T* c[kRows];
+  locate(p.c, 0, c);
+  const T* a[kRows];
+  locate(p.a, 0, a);
+  Vector<T> sums[kRows][kPanelVectors];
+  FLOWSTONE_UNROLLED for (int r = 0; r < kRows; ++r) {
+    FLOWSTONE_UNROLLED for (int v = 0; v < kPanelVectors; ++v) sums[r][v] = hn::Zero(Tag<T>());
+  }
+  const Segment& segment = p.segments[0];
+  add_steps<T, true>(p, a, segment.a, segment.a + segment.depth * p.a_step, p.b + segment.b, to,
+                     sums);
+  store_tile<T>(p, sums, c, kLanes<T>);
 }
 
 // Shares the rows evenly among as few tiles as will hold them, since short tiles are slow.
@@ -129,10 +161,12 @@ void multiply_rows(const PanelProduct<T>& p, std::integer_sequence<int, kIndex..
   const int64_t tiles = divide_up(p.rows, kTallest);
   while (tiles * (height - 1) >= p.rows) --height;
   const int64_t short_rows = (tiles * height - p.rows) * (height - 1);
-  Prefetcher prefetcher(p.upcoming, p.rows);
-  if (can_spread(kVectors) && p.spreads_upcoming && height > 3) {
-    prefetcher.spread(p.segments[0].depth, tiles);
+  int64_t stops = stops_to_prefetch(kVectors) ? 0 : 1;
+  if (stops == 0 && p.upcoming.rows + p.later.rows > 0) {
+    for (const Segment& segment : p.segments)
+      stops += divide_up(segment.depth, kStepsBetweenRequests);
   }
+  Prefetcher prefetcher(p.upcoming, p.later, tiles * stops);
   kByHeight[height - 1](p, 0, p.rows - short_rows, prefetcher);
   if (short_rows > 0) kByHeight[height - 2](p, p.rows - short_rows, p.rows, prefetcher);
 }
@@ -162,6 +196,20 @@ HWY_INLINE void transpose([[maybe_unused]] Vector<T> (&square)[kLanes<T>]) {
 }
 
 template <class T>
+HWY_INLINE void turn_whole_square(const T* from, int64_t from_step, T* to, int64_t to_step) {
+  Vector<T> square[kLanes<T>];
+  FLOWSTONE_UNROLLED for (int i = 0; i < kLanes<T>; ++i, from += from_step) {
+    asm("" : "+r"(from));  // keeps GCC from holding an address for each row
+    square[i] = hn::LoadU(Tag<T>(), from);
+  }
+  transpose<T>(square);
+  FLOWSTONE_UNROLLED for (int i = 0; i < kLanes<T>; ++i, to += to_step) {
+    asm("" : "+r"(to));
+    hn::StoreU(square[i], Tag<T>(), to);
+  }
+}
+
+template <class T>
 void pack(const T* from, int64_t depth_step, int64_t column_step, int64_t depth, int64_t columns,
           T* to) {
   const Tag<T> d;
@@ -175,7 +223,10 @@ void pack(const T* from, int64_t depth_step, int64_t column_step, int64_t depth,
     return;
   }
   for (int64_t j = 0; j < columns; j += kStep) {
-    for (int64_t k = 0; k < depth; k += kStep) {
+    int64_t k = 0;
+    for (; j + kStep <= columns && k + kStep <= depth; k += kStep)
+      turn_whole_square(from + j * column_step + k, column_step, to + k * width + j, width);
+    for (; k < depth; k += kStep) {
       Vector<T> square[kStep];
       FLOWSTONE_UNROLLED for (int i = 0; i < kStep; ++i) {
         square[i] =
@@ -250,7 +301,9 @@ constexpr TileKernels<T> kKernels = {
     .block_depth = kPanelVectors* kLanes<T> * sizeof(T) > 64 ? 128 : 256,
     .lanes = kLanes<T>,
     .panel_width = kPanelVectors* kLanes<T>,
+    .packing_rows = most_rows(kPanelVectors),
     .multiply = multiply<T>,
+    .multiply_and_pack = multiply_and_pack<T>,
     .pack = pack<T>,
     .dots = dots<T>,
     .sum_parts = sum_parts<T>,

@@ -58,9 +58,7 @@ struct PanelProduct {
   const Finish<T>* finish = nullptr;
   // If not null, `accumulate` finds the earlier sums here, laid out as from `c.data`.
   const T* earlier = nullptr;
-  // Lets each step of a tile's sums ask for one cache line of `upcoming`, since requests in bursts
-  // hold up the arithmetic. There must be only one segment.
-  bool spreads_upcoming = false;
+  Upcoming later = {};  // read after `upcoming`
 };
 
 // c[i][j*c_step] = the sum over segments s and k < s.depth of a[i][s.a + k] * b[j*b_stride + s.b +
@@ -84,8 +82,12 @@ struct TileKernels {
   int64_t block_depth;
   int64_t lanes;
   int64_t panel_width;
+  int64_t packing_rows;
 
   void (*multiply)(const PanelProduct<T>& product);
+  // The same for `packing_rows` rows, a whole panel and one segment. It also copies B to `to` as
+  // `pack` would, in the shadow of its arithmetic.
+  void (*multiply_and_pack)(const PanelProduct<T>& product, T* to);
   // Copies from[k*depth_step + j*column_step] to rows of padded(columns) elements, filled up with
   // zeros. One of the steps is 1.
   void (*pack)(const T* from, int64_t depth_step, int64_t column_step, int64_t depth,
