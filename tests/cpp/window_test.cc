@@ -191,6 +191,43 @@ TEST(Convolution, MatchesLoopsAroundWinogradsThreshold) {
   }
 }
 
+// The filter is checked against a dense one that has zeros between its groups.
+TEST(Convolution, GroupsMatchADenseFilter) {
+  Draws draws(10);
+  for (int i = 0; i < 40; ++i) {
+    Geometry g =
+        i % 2 == 0 ? random_geometry(draws, false) : square(2, 7, 25, 1, 1, 3 + i % 4 / 2 * 2, 1);
+    const int64_t groups = draws.between(2, 37);
+    const int64_t ins = i % 5 == 0 ? 2 : 1;
+    const int64_t outs = i % 3 == 0 ? 2 : 1;
+    g.in[4] = groups * ins;
+    g.out[4] = groups * outs;
+    Shape shape = g.filter();
+    shape[3] = ins;
+    const Tensor filter = draws.floats(DType::kFloat32, shape);
+    Tensor dense = Tensor::zeros(filter.dtype(), g.filter());
+    for (int64_t k = 0; k < filter.size(); ++k) {
+      const int64_t out = k % g.out[4];
+      const int64_t row = k / g.out[4];
+      dense.data<float>()[(row / ins * g.in[4] + out / outs * ins + row % ins) * g.out[4] + out] =
+          filter.data<float>()[k];
+    }
+    SCOPED_TRACE(g.describe());
+    for (const bool is_forward : {true, false}) {
+      const Tensor in = draws.floats(filter.dtype(), is_forward ? g.in : g.out);
+      const auto compute = [&](const Tensor& weights, Tensor& out, const Epilogue& epilogue) {
+        if (is_forward) return cpu_backend().convolve(g.window, in, weights, out, epilogue);
+        cpu_backend().convolve_input_gradient(g.window, weights, in, out, epilogue);
+      };
+      Tensor expected(filter.dtype(), is_forward ? g.out : g.in);
+      compute(dense, expected, {});
+      expect_everywhere(filter.dtype(), expected.shape(), doubles_of(expected),
+                        [&](Tensor& out) { compute(filter, out, {}); });
+      check_epilogue<float>(expected.shape(), filter, compute);
+    }
+  }
+}
+
 TEST(Convolution, AVastDilationNeedsNoVastMemory) {
   Draws draws(9);
   Geometry g = square(2, 6, 6, 3, 4, 3, 1);

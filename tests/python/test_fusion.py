@@ -105,6 +105,13 @@ def test_batch_norm_is_a_sum_and_a_map_each_way(checked, channels):
     assert len(actions) == 4
 
 
+def test_the_gradient_of_a_pooled_relu_is_masked_as_it_is_spread(checked):
+    feeds = {}
+    x = fed(feeds, 2, 7, 7, 5)
+    y = tf.nn.max_pool(tf.nn.relu(x), [1, 3, 3, 1], [1, 2, 2, 1], "SAME")
+    assert checked(tf.gradients(y, x, fed(feeds, 2, 4, 4, 5)), feeds)[-1] == "MaxPoolGrad[ReluGrad]"
+
+
 def test_batch_norm_for_inference_is_an_epilogue(checked):
     feeds = {}
     x = tf.nn.conv2d(fed(feeds, 2, 5, 5, 3), fed(feeds, 3, 3, 3, 4), [1] * 4, "SAME")

@@ -33,13 +33,8 @@ class DirectConvolution {
         by_dots_(prefers_dots(direction, window)),
         packed_(packed(direction, filter)),
         filter_(packed_.data<T>()),
-        // Sums that are gathered in several passes would overwrite what the epilogue reads.
-        sums_(by_dots_ || depth_ > most_depth(std::min(kernels_.padded(out_channels_),
-                                                       kernels_.panel_width))
-                  ? room_for_sums(epilogue, out)
-                  : out),
-        out_(sums_.data<T>()),
-        finishes_tiles_(!by_dots_ && out_ == out.data<T>() && epilogue != Epilogue()) {}
+        sums_(takes_one_pass() ? out : room_for_sums(epilogue, out)),
+        out_(sums_.data<T>()) {}
 
   void run() const {
     const int64_t panels = kernels_.panels(out_channels_);
@@ -58,7 +53,7 @@ class DirectConvolution {
       convolve_band(Piece(pixels_, bands, task / panel_cuts),
                     Piece(panels, panel_cuts, task % panel_cuts));
     });
-    if (!finishes_tiles_) finish_all(epilogue_, sums_, result_);
+    if (by_dots_) finish_all(epilogue_, sums_, result_);
   }
 
  private:
@@ -81,6 +76,12 @@ class DirectConvolution {
                      out_channels_, by_dots_ ? 0 : kernels_.lanes, kernels_.panel_width, sizeof(T)},
                     pack);
     return kept ? kept : pack();
+  }
+
+  // If not, unfinished sums would overwrite what the epilogue reads.
+  bool takes_one_pass() const {
+    return !by_dots_ &&
+           depth_ <= most_depth(std::min(kernels_.padded(out_channels_), kernels_.panel_width));
   }
 
   // As much of a panel of this width as the first-level cache holds.
@@ -159,7 +160,7 @@ class DirectConvolution {
         const int64_t column = panel * kernels_.panel_width;
         const int64_t columns = kernels_.columns_of(panel, out_channels_);
         const Finish<T> finish = Finish<T>::of(epilogue_).at(column, column);
-        multiply_in_blocks(taps, finishes_tiles_ ? &finish : nullptr,
+        multiply_in_blocks(taps, finish, result_.data<T>() + column,
                            {.a = {in_, 0, sources},
                             .a_step = 1,
                             .b = filter_ + column * depth_,
@@ -186,7 +187,8 @@ class DirectConvolution {
     return taps;
   }
 
-  void multiply_in_blocks(const Segments& taps, const Finish<T>* finish,
+  // The last block finishes the sums into `result`.
+  void multiply_in_blocks(const Segments& taps, const Finish<T>& finish, T* result,
                           PanelProduct<T> product) const {
     int64_t depth = 0;
     for (const Segment& tap : taps) depth += tap.depth;
@@ -210,7 +212,8 @@ class DirectConvolution {
       }
     }
     product.segments = block;
-    product.finish = finish;
+    if (!finish.is_empty()) product.finish = &finish;
+    product.earlier = std::exchange(product.c.data, result);
     multiply_(product);
   }
 
@@ -234,7 +237,6 @@ class DirectConvolution {
           : kernels_.multiply;
   Tensor sums_;
   T* out_;
-  bool finishes_tiles_;
 };
 
 }  // namespace

@@ -12,7 +12,8 @@
 #define HWY_TARGET_INCLUDE "backend/cpu/products/grouped_convolution.cc"
 #include <hwy/foreach_target.h>
 
-#include "backend/cpu/products/vectors-inl.h"
+#include "backend/cpu/products/finish-inl.h"
+#include "backend/cpu/products/pairs-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace flowstone::products::HWY_NAMESPACE {
@@ -20,7 +21,6 @@ namespace {
 
 constexpr int64_t kBandElements = int64_t{1} << 14;  // worth a task
 constexpr int64_t kMostPartialSums = 64;
-constexpr int kTogether = 4;  // independent sums, to hide the latency of a multiply-add
 
 // In elements, from the filter's first and from a window's first.
 struct Tap {
@@ -37,6 +37,7 @@ struct Line {
   int64_t source_step;
   int64_t output;
   int64_t output_step;
+  int64_t run;  // how many taps in a row lie as far apart as the windows
 };
 
 // `last_tap` is positive if the filter is to be mirrored.
@@ -51,39 +52,67 @@ void for_lines(const Sweep& sweep, int64_t channels, int64_t last_tap, const Pie
     sweep.for_stretches(region, band.first, band.last(), [&](const Stretch& stretch) {
       visit({taps, channels, stretch.count, stretch.source * channels,
              sweep.width().source_step * channels, stretch.output * channels,
-             sweep.width().output_step * channels});
+             sweep.width().output_step * channels,
+             sweep.width().tap_source_step == sweep.width().source_step ? region[2]->taps : 1});
     });
   });
 }
 
-template <class T, int kPixels>
-HWY_INLINE void convolve_pixels(const Line& line, int64_t first, const T* in, const T* filter,
-                                T* out) {
-  const int64_t source = line.source + first * line.source_step;
-  out += line.output + first * line.output_step;
-  for (int64_t c = 0; c < line.channels; c += kLanes<T>) {
-    const int64_t lanes = line.channels - c;
-    Vector<T> sums[kPixels];
-    FLOWSTONE_UNROLLED
-    for (int i = 0; i < kPixels; ++i) sums[i] = hn::Zero(Tag<T>());
-    for (const Tap& tap : line.taps) {
-      const Vector<T> weight = load_up_to(lanes, filter + tap.weight + c);
-      const T* from = in + (source + tap.source + c);
-      FLOWSTONE_UNROLLED
-      for (int i = 0; i < kPixels; ++i)
-        sums[i] = hn::MulAdd(load_up_to(lanes, from + i * line.source_step), weight, sums[i]);
+// The taps come in runs of kRun that lie as far apart as the outputs' windows, so that a pixel is
+// loaded once for a whole run. The bits depend on neither number.
+template <class T, int kPixels, int kRun>
+void convolve_pixels(const Line& line, int64_t first, const T* in, const T* filter, T* out,
+                     const Finish<T>* finish) {
+  const int64_t step = line.source_step;
+  const int64_t channels = line.channels;
+  int64_t targets[kPixels];
+  FLOWSTONE_EACH(i, kPixels) targets[i] = line.output + (first + i) * line.output_step;
+  const int64_t source = line.source + first * step;
+  const auto convolve = [&](int64_t c, int64_t lanes) HWY_ATTR __attribute__((always_inline)) {
+    Vector<T> sums[kPixels][1];
+    FLOWSTONE_EACH(i, kPixels) sums[i][0] = hn::Zero(Tag<T>());
+    for (const Tap* run = line.taps.data(); run != line.taps.data() + line.taps.size();
+         run += kRun) {
+      Vector<T> weights[kRun];
+      FLOWSTONE_EACH(t, kRun)
+      weights[t] = pinned<T>(load_masked(lanes, filter + run[t].weight + c));
+      const T* from = in + (source + run->source + c);
+      FLOWSTONE_EACH(j, kPixels + kRun - 1) {
+        const Vector<T> pixel = pinned<T>(load_masked(lanes, from + j * step));
+        FLOWSTONE_EACH(t, kRun) {
+          if (j >= t && j - t < kPixels)
+            sums[j - t][0] = hn::MulAdd(pixel, weights[t], sums[j - t][0]);
+        }
+      }
     }
-    FLOWSTONE_UNROLLED
-    for (int i = 0; i < kPixels; ++i) store_up_to(lanes, sums[i], out + i * line.output_step + c);
-  }
+    if (finish != nullptr) finish_tile<T>(finish->at(c, 0), targets, c, lanes, sums);
+    FLOWSTONE_EACH(i, kPixels) store_up_to(lanes, sums[i][0], out + targets[i] + c);
+  };
+  int64_t c = 0;
+  for (; c + kLanes<T> <= channels; c += kLanes<T>) convolve(c, kLanes<T>);
+  if (c < channels) convolve(c, channels - c);
+}
+
+template <class T, int kRun>
+void convolve_runs(const Line& line, const T* in, const T* filter, T* out,
+                   const Finish<T>* finish) {
+  int64_t i = 0;
+  for (; i + 8 <= line.count; i += 8) convolve_pixels<T, 8, kRun>(line, i, in, filter, out, finish);
+  // Computing some outputs again is faster than narrow tiles, unless it would finish them twice.
+  if (i > 0 && line.count - i >= 3 && (finish == nullptr || !finish->reads(out)))
+    return convolve_pixels<T, 8, kRun>(line, line.count - 8, in, filter, out, finish);
+  for (; i + 3 <= line.count; i += 3) convolve_pixels<T, 3, 1>(line, i, in, filter, out, finish);
+  for (; i < line.count; ++i) convolve_pixels<T, 1, 1>(line, i, in, filter, out, finish);
 }
 
 template <class T>
-void convolve_line(const Line line, const T* in, const T* filter, T* out) {
-  int64_t i = 0;
-  for (; i + kTogether <= line.count; i += kTogether)
-    convolve_pixels<T, kTogether>(line, i, in, filter, out);
-  for (; i < line.count; ++i) convolve_pixels<T, 1>(line, i, in, filter, out);
+void convolve_line(const Line& line, const T* in, const T* filter, T* out,
+                   const Epilogue& epilogue) {
+  const Finish<T> finish = Finish<T>::of(epilogue);
+  const auto convolve = line.run == 3   ? convolve_runs<T, 3>
+                        : line.run == 5 ? convolve_runs<T, 5>
+                                        : convolve_runs<T, 1>;
+  convolve(line, in, filter, out, finish.is_empty() ? nullptr : &finish);
 }
 
 template <class T, int kTaps>
@@ -120,7 +149,7 @@ void correlate_line(const Line line, const T* x, const T* dy, T* dfilter) {
 
 // All three tensors have the same channels.
 void convolve_depthwise(Direction direction, const Window& window, const Tensor& in,
-                        const Tensor& filter, Tensor& out) {
+                        const Tensor& filter, Tensor& out, const Epilogue& epilogue) {
   const bool is_forward = direction == Direction::kForward;
   const Sweep sweep = is_forward ? Sweep::forward(window, in.shape(), out.shape())
                                  : Sweep::backward(window, in.shape(), out.shape());
@@ -134,8 +163,9 @@ void convolve_depthwise(Direction direction, const Window& window, const Tensor&
     band.size *= out.dim(3);
     for_lines(sweep, channels, last_tap, band, [&](const Line& line) {
       if (out.dtype() == DType::kFloat32)
-        return convolve_line(line, in.data<float>(), filter.data<float>(), out.data<float>());
-      convolve_line(line, in.data<double>(), filter.data<double>(), out.data<double>());
+        return convolve_line(line, in.data<float>(), filter.data<float>(), out.data<float>(),
+                             epilogue);
+      convolve_line(line, in.data<double>(), filter.data<double>(), out.data<double>(), epilogue);
     });
   });
 }
@@ -209,34 +239,28 @@ void for_groups(int64_t groups, const Tensor& a, const Tensor& b, Tensor& out,
   for (int64_t group = 0; group < groups; ++group) compute_group(group);
 }
 
-void sum_groups(Direction direction, const Window& window, const Tensor& in, const Tensor& filter,
-                Tensor& out) {
-  const bool is_forward = direction == Direction::kForward;
-  if (filter.dim(3) > 1) {
-    return for_groups((is_forward ? in : out).dim(4) / filter.dim(3), in, filter, out,
-                      [&](const Tensor& image, const Tensor& weights, Tensor& part) {
-                        if (is_forward)
-                          return cpu_backend().convolve(window, image, weights, part, {});
-                        cpu_backend().convolve_input_gradient(window, weights, image, part, {});
-                      });
-  }
-  const int64_t channels = filter.dim(4);
-  const auto depthwise = [&](const Tensor& from, Tensor& to) {
-    HWY_DYNAMIC_DISPATCH(convolve_depthwise)(direction, window, from, filter, to);
-  };
-  if (out.dim(4) == channels) return depthwise(repeated(in, channels), out);
-  Tensor shares = with_channels(out, channels);
-  depthwise(in, shares);
-  cpu_backend().reduce(Combine::kSum, shares.reshaped({out.size(), channels / out.dim(4)}), {1},
-                       out);
-}
-
 }  // namespace
 
 void convolve_groups(Direction direction, const Window& window, const Tensor& in,
                      const Tensor& filter, Tensor& out, const Epilogue& epilogue) {
+  const bool is_forward = direction == Direction::kForward;
+  const int64_t channels = filter.dim(4);
+  const auto depthwise = HWY_DYNAMIC_DISPATCH(convolve_depthwise);
+  if (filter.dim(3) == 1 && out.dim(4) == channels)
+    return depthwise(direction, window, repeated(in, channels), filter, out, epilogue);
   Tensor sums = room_for_sums(epilogue, out);
-  sum_groups(direction, window, in, filter, sums);
+  if (filter.dim(3) > 1) {
+    for_groups((is_forward ? in : out).dim(4) / filter.dim(3), in, filter, sums,
+               [&](const Tensor& image, const Tensor& weights, Tensor& part) {
+                 if (is_forward) return cpu_backend().convolve(window, image, weights, part, {});
+                 cpu_backend().convolve_input_gradient(window, weights, image, part, {});
+               });
+  } else {
+    Tensor shares = with_channels(out, channels);
+    depthwise(direction, window, in, filter, shares, {});
+    cpu_backend().reduce(Combine::kSum, shares.reshaped({out.size(), channels / out.dim(4)}), {1},
+                         sums);
+  }
   finish_all(epilogue, sums, out);
 }
 

@@ -147,10 +147,13 @@ bool try_paired_filter_gradient(const Window& window, const Tensor& x, const Ten
   // Fewer would leave a tile too few sums to hide the latency of a multiply-add.
   constexpr int64_t kLeastRows = 5;
   if (paired_kernels<T>() == nullptr || dy.dim(3) < 4) return false;
+  // The ordinary tile wastes no rows on a few channels, and two vectors keep it busy.
+  const bool has_few_channels = x.dim(4) < 8;
+  if (has_few_channels && dy.dim(4) > tile_kernels<T>().lanes) return false;
   const bool can_join = window.dilation[2] == 1 && window.size[2] > 1;
   const double growth = padding_growth(window, x.shape(), dy.shape());
   if (can_join && x.dim(4) * window.size[2] >= kLeastRows &&
-      (growth == 1 || (x.dim(4) < 8 && growth <= 2))) {
+      (growth == 1 || (has_few_channels && growth <= 2))) {
     const Tensor padded = with_padding(window, x, dy.shape());
     PairedGradient<T>({window.size, window.stride, window.dilation}, true, padded, dy).run(dfilter);
     return true;

@@ -55,8 +55,9 @@ void multiply(const PanelProduct<T>& p) {
     T* const c = p.c.data;
     FLOWSTONE_EACH(r, kRows) sums[r][0] = hn::Add(sums[r][0], swapped<T>(crossed[r]));
     if (p.accumulate) {
+      const T* const earlier = p.earlier != nullptr ? p.earlier : c;
       FLOWSTONE_EACH(r, kRows)
-      sums[r][0] = hn::Add(sums[r][0], load_masked(columns, c + targets[r]));
+      sums[r][0] = hn::Add(sums[r][0], load_masked(columns, earlier + targets[r]));
     }
     if (p.finish != nullptr) finish_tile<T>(*p.finish, targets, 0, columns, sums);
     FLOWSTONE_EACH(r, kRows) store_up_to(columns, sums[r][0], c + targets[r]);
@@ -72,6 +73,10 @@ void correlate_tile(const Correlation<T>& p, int64_t row, Lookahead& lookahead) 
   const int64_t outs = p.outs;
   const int64_t tail = p.columns - (kVectors - 1) * kWidth;
   const int64_t last_pair = std::min<int64_t>(int64_t{2} * kPairs, p.rows - row) - 2;
+  auto mask = hn::FirstN(d, tail);
+#if HWY_TARGET == HWY_AVX3
+  asm("" : "+Yk"(mask.raw));  // keeps GCC from making it anew at each step
+#endif
   Vector<T> sums[kPairs][kVectors][2];
   FLOWSTONE_EACH(r, kPairs) FLOWSTONE_EACH(v, kVectors) sums[r][v][0] = sums[r][v][1] = hn::Zero(d);
   for (const LineStart& line : p.lines) {
@@ -82,8 +87,8 @@ void correlate_tile(const Correlation<T>& p, int64_t row, Lookahead& lookahead) 
     do {
       Vector<T> gradients[kVectors][2];
       FLOWSTONE_EACH(v, kVectors) {
-        gradients[v][0] =
-            v + 1 < kVectors ? load_once(dy + v * kWidth) : load_masked(tail, dy + v * kWidth);
+        gradients[v][0] = v + 1 < kVectors ? load_once(dy + v * kWidth)
+                                           : hn::MaskedLoad(mask, d, dy + v * kWidth);
         gradients[v][1] = swapped<T>(gradients[v][0]);
       }
       FLOWSTONE_EACH(r, kPairs) {

@@ -23,12 +23,16 @@ constexpr bool kHasPairs = HWY_TARGET == HWY_AVX3;
 
 // Keeps GCC from loading the vector again at each use.
 template <class T>
-HWY_INLINE Vector<T> load_once(const T* from) {
-  Vector<T> value = hn::LoadU(Tag<T>(), from);
+HWY_INLINE Vector<T> pinned(Vector<T> value) {
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
   asm("" : "+v"(value.raw));
 #endif
   return value;
+}
+
+template <class T>
+HWY_INLINE Vector<T> load_once(const T* from) {
+  return pinned<T>(hn::LoadU(Tag<T>(), from));
 }
 
 template <class T>

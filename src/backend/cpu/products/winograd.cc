@@ -265,7 +265,7 @@ template <class T>
 bool try_winograd(Direction direction, const Window& window, const Tensor& in, const Tensor& filter,
                   Tensor& out, const Epilogue& epilogue) {
   const auto tiling =
-      best_tiling<T>(direction, window, in.shape(), out.shape(), Winograd<T>::cost_per_point);
+      best_tiling<T>(direction, window, in.shape(), out.shape(), 3, Winograd<T>::cost_per_point);
   if (!tiling) return false;
   const std::vector<Patch> left_out =
       Winograd<T>(*tiling, direction, in, filter, out, epilogue).run();

@@ -65,7 +65,7 @@ template <class T>
 bool try_winograd_filter_gradient(const Window& window, const Tensor& x, const Tensor& dy,
                                   Tensor& dfilter) {
   const auto tiling =
-      best_tiling<T>(Direction::kForward, window, x.shape(), dy.shape(), cost_per_point<T>);
+      best_tiling<T>(Direction::kForward, window, x.shape(), dy.shape(), 1.3, cost_per_point<T>);
   if (!tiling) return false;
   const WinogradTiling<T>& t = *tiling;
   const int64_t parts = parts_of_sum(t);

@@ -45,11 +45,13 @@ struct WinogradTiling {
             kTransformCost * static_cast<double>(tiles * (in_vectors + out_vectors)));
   }
 
-  double cost_of_direct_method() const {
+  // With a few output channels it has ways to fill its vectors, at so many lanes for each.
+  double cost_of_direct_method(double lanes_per_channel) const {
     const int64_t taps =
         out[0] * out[1] * out[2] * out[3] * std::min(size, in[2]) * std::min(size, in[3]);
-    // With a few output channels, it has ways to fill its vectors.
-    const double fill = std::min(1.0, 3.0 * static_cast<double>(outs) / static_cast<double>(lanes));
+
+    const double fill =
+        std::min(1.0, lanes_per_channel * static_cast<double>(outs) / static_cast<double>(lanes));
     return static_cast<double>(taps) * static_cast<double>(ins * out_vectors) * fill;
   }
 
@@ -118,10 +120,12 @@ struct WinogradTiling {
   int64_t tiles;
 };
 
-// The tiling that costs least, if it beats the direct method. `per_point` is as for cost().
+// The tiling that costs least, if it beats the direct method. The last two arguments are those of
+// the costs.
 template <class T>
 std::optional<WinogradTiling<T>> best_tiling(Direction direction, const Window& window,
                                              const Shape& in, const Shape& out,
+                                             double lanes_per_channel,
                                              int64_t (*per_point)(const WinogradTiling<T>&)) {
   const auto& size = window.size;
   if (size[0] != 1 || (size[1] != 3 && size[1] != 5) || size[2] != size[1] ||
@@ -131,7 +135,7 @@ std::optional<WinogradTiling<T>> best_tiling(Direction direction, const Window& 
 
   const WinogradTiling<T> large(direction, window, in, out, 4);
   const double cost = large.cost(per_point(large));
-  const double direct_cost = large.cost_of_direct_method();
+  const double direct_cost = large.cost_of_direct_method(lanes_per_channel);
   // Small tiles cost nearly half as much as the direct method, at best.
   if (size[1] == 3 && 2 * cost > direct_cost) {
     const WinogradTiling<T> small(direction, window, in, out, 2);
