@@ -21,7 +21,7 @@ class Expansion {
   virtual Shape shape(Value value) const = 0;
 
   virtual Value constant(const Tensor& value) = 0;
-  // A registered op whose only attr is the type of its inputs and of its one output.
+  // A registered op with one output of type T, and no attrs but those that its inputs settle.
   virtual Value op(std::string_view type, const Values& inputs) = 0;
   // The node, with its inputs, attrs and types of outputs, but another rule and kernel.
   virtual Values stage(void (*shape)(ShapeContext&), void (*kernel)(KernelContext&)) = 0;

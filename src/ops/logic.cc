@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "graph/expansion.h"
 #include "ops/math_support.h"
 
 namespace flowstone::math {
@@ -61,6 +62,20 @@ bool select_broadcasts(const ShapeContext& c) {
   const bool may_pick_rows = (c.input(0).rank() == 1 || !c.input(0).has_rank()) &&
                              (c.output(0).rank() > 1 || !c.output(0).has_rank());
   return is_computable(c.dtype(1)) && !may_pick_rows;
+}
+
+// A condition that picks whole rows, as dynamic_rnn's does, broadcasts once it is a column.
+void expand_select(Expansion& e) {
+  const Shape rows = e.shape(e.input(0));
+  const Shape shape = e.shape(e.input(1));
+  if (rows.rank() != 1 || !rows.is_known() || shape.rank() < 2 || !shape.is_known() ||
+      shape != e.shape(e.input(2)) || !is_computable(e.node().outputs[0].dtype)) {
+    return;
+  }
+  Dims column(shape.rank(), 1);
+  column[0] = rows[0];
+  const auto sizes = e.constant(Tensor::of_ints(DType::kInt64, {shape.rank()}, column));
+  e.set_outputs({e.op("SelectV2", {e.op("Reshape", {e.input(0), sizes}), e.input(1), e.input(2)})});
 }
 
 void select_map(MapContext& m) { m.set(select(m[0], m[1], m[2])); }
@@ -179,7 +194,8 @@ const OpDef kOps[] = {
      .gradient = select_gradient,
      .map = select_map,
      .map_applies = select_broadcasts,
-     .kernel = select_kernel},
+     .kernel = select_kernel,
+     .expand = expand_select},
     {.signature = "SelectV2(condition: bool, t: T, e: T) -> (output: T); T: type",
      .shape = select_v2_shape,
      .gradient = select_v2_gradient,

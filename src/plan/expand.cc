@@ -18,9 +18,7 @@ class PlanExpansion final : public Expansion {
   Value constant(const Tensor& value) override { return simplifier_.add_constant(value); }
 
   Value op(std::string_view type, const Values& inputs) override {
-    const DType dtype = plan_.slots[inputs[0]].info.dtype;
-    return add(add_elementwise_node(plan_, node(), type, dtype, static_cast<int>(inputs.size())),
-               inputs)[0];
+    return add(add_node(plan_, node(), type, inputs), inputs)[0];
   }
 
   Values stage(void (*shape)(ShapeContext&), void (*kernel)(KernelContext&)) override {

@@ -1,5 +1,6 @@
 #include "plan/own_nodes.h"
 
+#include <algorithm>
 #include <map>
 #include <mutex>
 
@@ -37,23 +38,21 @@ const Op* variant_of(const Op& op, void (*shape)(ShapeContext&), void (*kernel)(
 
 }  // namespace
 
-const Node& add_elementwise_node(Plan& plan, const Node& original, std::string_view type,
-                                 DType dtype, int num_inputs) {
+const Node& add_node(Plan& plan, const Node& original, std::string_view type, const Ids& inputs) {
   Node& node = add_node_like(plan, original, find_op(type));
   // Only their number matters: an instruction has its own.
-  node.inputs.resize(num_inputs, original.inputs[0]);
-  for (const Signature::AttrSpec& attr : node.op->attrs)
-    node.attrs.push_back({attr.name, attr.name == "N" ? Attr(num_inputs) : Attr(dtype)});
-  node.outputs = {{.dtype = dtype}};
-  return node;
-}
-
-const Node& add_retyped_node(Plan& plan, const Node& original, DType dtype) {
-  if (original.outputs[0].dtype == dtype) return original;
-  Node& node = add_node_like(plan, original, original.op);
-  node.inputs = original.inputs;
-  node.attrs = original.attrs;
-  node.outputs = {{.dtype = dtype}};
+  node.inputs.resize(inputs.size(), original.inputs[0]);
+  const std::vector<Signature::Argument>& arguments = node.op->arguments;
+  for (const Signature::AttrSpec& attr : node.op->attrs) {
+    const auto typed = std::find_if(arguments.begin(), arguments.end(), [&](const auto& argument) {
+      return argument.type_attr == attr.name;
+    });
+    node.attrs.push_back(
+        {attr.name, typed == arguments.end()
+                        ? Attr(static_cast<int>(inputs.size()))
+                        : plan.slots[inputs[typed - arguments.begin()]].info.dtype});
+  }
+  node.outputs = {{.dtype = node.attr("T").as_dtype()}};
   return node;
 }
 

@@ -7,12 +7,8 @@
 
 namespace flowstone {
 
-// One use of an elementwise op on inputs of one type.
-const Node& add_elementwise_node(Plan& plan, const Node& original, std::string_view type,
-                                 DType dtype, int num_inputs);
-
-// The original with another type for its one output.
-const Node& add_retyped_node(Plan& plan, const Node& original, DType dtype);
+// An op on these slots. It has one output of type T, and no attrs but those that its inputs settle.
+const Node& add_node(Plan& plan, const Node& original, std::string_view type, const Ids& inputs);
 
 // The original with another shape rule and, unless that is null, another kernel.
 const Node& add_variant_node(Plan& plan, const Node& original, void (*shape)(ShapeContext&),

@@ -80,7 +80,7 @@ class ReshapeLifter {
         if (shape_of(slot) != from) continue;
         if (!reshaped.contains(slot)) {
           Instruction& copy = reshapes_.emplace_back(at, reshape).second;
-          copy.node = &add_retyped_node(plan_, *reshape.node, plan_.slots[slot].info.dtype);
+          copy.node = &add_node(plan_, *reshape.node, "Reshape", {slot, reshape.inputs[1]});
           copy.inputs[0] = slot;
           copy.outputs = {add_slot_for(slot)};
         }

@@ -46,7 +46,7 @@ class SumSplitter {
 
   void split(Instruction& sum) {
     const TensorInfo info = plan_.slots[sum.outputs[0]].info;
-    const Node& add = add_elementwise_node(plan_, *sum.node, "AddN", info.dtype, 2);
+    const Node& add = add_node(plan_, *sum.node, "AddN", {sum.inputs[0], sum.inputs[1]});
     const Ids terms = sum.inputs;
     const auto set = [&](Instruction& part, int a, int b, int result) {
       part.node = &add;

@@ -234,3 +234,11 @@ def test_weights_packed_for_a_loop_do_not_outlast_their_values():
         weights = feeds[w] * i / 30
         expected = np.tanh(expected @ weights) @ weights.T
     np.testing.assert_allclose(tf.Session().run(result, feeds), expected, atol=1e-3)
+
+
+def test_a_choice_of_rows_fuses(checked):
+    feeds = {}
+    x, rows = fed(feeds, 5, 5), tf.placeholder(tf.bool, [5])
+    feeds[rows] = [True, False, False, True, False]
+    y = tf.where(rows, tf.zeros_like(x), tf.tanh(x))
+    assert checked([y], feeds) == ["Reshape", "map[Tanh SelectV2]"]

@@ -58,6 +58,7 @@ def grow(random, tensors, steps, depth=0):
         lambda: pick() - tf.reduce_mean(pick(), 1, keepdims=True),
         lambda: tf.tile(tf.reduce_sum(pick(), 1, keepdims=True), [1, WIDTH]),
         lambda: tf.ones_like(pick()),
+        lambda: tf.where(pick()[:, 0] > 0, pick(), tf.zeros_like(pick())),
         lambda: normalized(random.rand() < 0.5),
     ]
     if depth < 2:
