@@ -345,8 +345,8 @@ class Compiler {
 
 }  // namespace
 
-LaneProgram::LaneProgram(const MapCode& code, const InputUses& inputs)
-    : inputs(inputs), is_read(inputs.size()) {
+LaneProgram::LaneProgram(const MapCode& code, std::span<const InputUse> inputs)
+    : inputs(inputs.begin(), inputs.end()), is_read(inputs.size()) {
   Compiler(code, *this).compile();
 }
 

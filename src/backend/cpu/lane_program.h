@@ -14,16 +14,15 @@ struct InputUse {
 
   bool operator==(const InputUse&) const = default;
 };
-using InputUses = SmallVector<InputUse, 16>;
 
 // A MapCode as instructions of its machine. The slots are the inputs, the constants, the results
 // of `uniform_calls`, the outputs, and last the temporaries, which hold one step each.
 struct LaneProgram {
-  LaneProgram(const MapCode& code, const InputUses& inputs);
+  LaneProgram(const MapCode& code, std::span<const InputUse> inputs);
   LaneProgram(const LaneProgram&) = delete;
   LaneProgram& operator=(const LaneProgram&) = delete;
 
-  InputUses inputs;
+  std::vector<InputUse> inputs;
   std::vector<char> is_read;  // for each input
   // These give the same for every element, so they run once.
   std::vector<LaneCall> uniform_calls;

@@ -17,7 +17,7 @@ namespace {
 
 using Inputs = std::span<const Tensor* const>;
 using Outputs = std::span<Tensor* const>;
-using Sizes = SmallVector<int64_t, 16>;
+using Uses = std::span<const InputUse>;
 
 // The least work, in elements times cost, that pays for handing it to another thread.
 constexpr int64_t kThreadWork = 200'000;
@@ -30,11 +30,17 @@ void copy_element(void* to, const void* from, std::size_t size) {
   }
 }
 
-bool broadcasts(const Shape& from, const Shape& to) {
-  for (int own = from.rank() - 1, axis = to.rank() - 1; own >= 0; --own, --axis) {
-    if (from[own] != 1 && (axis < 0 || from[own] != to[axis])) return false;
+// The number of elements of `from`, or 0 if it does not broadcast to `to`, which is not empty.
+[[gnu::always_inline]] inline int64_t size_within(const Shape& from, std::span<const int64_t> to) {
+  int64_t size = 1;
+  std::size_t axis = to.size();
+  for (const int64_t *first = from.begin(), *own = from.end(); own != first;) {
+    const int64_t dim = *--own;
+    const int64_t wanted = axis > 0 ? to[--axis] : 1;
+    if (dim != wanted && dim != 1) return 0;
+    size *= dim;
   }
-  return true;
+  return size;
 }
 
 class CpuMap final : public CompiledMap {
@@ -45,12 +51,19 @@ class CpuMap final : public CompiledMap {
     if (outputs.empty()) return;
     const int64_t total = outputs[0]->size();
     if (total == 0) return;
-    check(inputs, outputs, total);
+    check_outputs(inputs, outputs, total);
     if (total == 1) return run_one(inputs, outputs);
-    Sizes sizes;
-    for (const Tensor* x : inputs) sizes.push_back(x->size());
-    const LaneProgram& program = program_for(uses_of(inputs, sizes, outputs, total));
-    const MapPass pass = {code_, program, inputs, sizes, outputs, total};
+
+    Scratch<1024> scratch(inputs.size() * (sizeof(int64_t) + sizeof(InputUse)));
+    auto* sizes = scratch.data<int64_t>();
+    auto* uses = reinterpret_cast<InputUse*>(sizes + inputs.size());
+    const std::span<const int64_t> dims = outputs[0]->shape().dims();
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      sizes[i] = checked_size(*inputs[i], i, dims);
+      uses[i] = use_of(*inputs[i], sizes[i], outputs, total);
+    }
+    const LaneProgram& program = program_for({uses, inputs.size()});
+    const MapPass pass = {code_, program, inputs, {sizes, inputs.size()}, outputs, total};
     if (total * program.cost < 2 * kThreadWork) return pass.run(0, total);
     parallel_ranges(divide_up(total, kMapBlock), kThreadWork / (program.cost * kMapBlock) + 1,
                     [&](int64_t first, int64_t last) {
@@ -60,7 +73,7 @@ class CpuMap final : public CompiledMap {
 
  private:
   struct Variant {
-    Variant(const MapCode& code, const InputUses& uses, const Variant* older)
+    Variant(const MapCode& code, Uses uses, const Variant* older)
         : program(code, uses), older(older) {}
 
     LaneProgram program;
@@ -68,60 +81,64 @@ class CpuMap final : public CompiledMap {
   };
 
   // A caller's slip must not reach memory.
-  void check(Inputs inputs, Outputs outputs, int64_t total) const {
+  void check_outputs(Inputs inputs, Outputs outputs, int64_t total) const {
     if (inputs.size() != code_.input_count || outputs.size() != code_.outputs.size()) {
       fail(Code::kInternal, "a map was given {} inputs and {} outputs, but has {} and {}",
            inputs.size(), outputs.size(), code_.input_count, code_.outputs.size());
     }
     const Shape& shape = outputs[0]->shape();
-    for (std::size_t i = 0; i < inputs.size(); ++i) {
-      const Tensor& x = *inputs[i];
-      if (x.dtype() != code_.values[i].dtype || !broadcasts(x.shape(), shape)) {
-        fail(Code::kInvalidArgument, "a map needs {} that broadcasts to {}, not {} {}",
-             code_.values[i].dtype, shape, x.dtype(), x.shape());
-      }
-    }
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       const Tensor& y = *outputs[i];
       const DType dtype = code_.values[code_.outputs[i]].dtype;
-      if (y.dtype() != dtype || (i > 0 && y.size() != total)) {
+      if (y.dtype() != dtype || (i > 0 && y.shape() != shape && y.size() != total)) {
         fail(Code::kInvalidArgument, "a map gives {} {}, not {} {}", dtype, shape, y.dtype(),
              y.shape());
       }
     }
   }
 
-  InputUses uses_of(Inputs inputs, const Sizes& sizes, Outputs outputs, int64_t total) const {
-    const bool rows_are_vectors =
-        (outputs[0]->shape().dims().back() & (code_.machine.lanes - 1)) == 0;
-    InputUses uses;
-    for (std::size_t i = 0; i < inputs.size(); ++i) {
-      const Tensor& x = *inputs[i];
-      InputUse use;
-      if (sizes[i] == 1) {
-        use.spread = Spread::kUniform;
-      } else if (sizes[i] == total) {
-        for (int output = 0; output < std::ssize(outputs); ++output) {
-          if (outputs[output]->data() == x.data()) use.overwritten_by = output;
-        }
-      } else if (rows_are_vectors && x.dtype() == code_.lane_type && x.shape().dims().back() == 1 &&
-                 outputs[0]->shape().dims().back() > 1) {
-        use.spread = Spread::kColumn;
-      }
-      uses.push_back(use);
-    }
-    return uses;
+  [[noreturn, gnu::noinline]] static void refuse(const Tensor& x, DType dtype,
+                                                 std::span<const int64_t> dims) {
+    fail(Code::kInvalidArgument, "a map needs {} that broadcasts to {}, not {} {}", dtype,
+         Shape(Dims(dims)), x.dtype(), x.shape());
   }
 
-  const LaneProgram* find(const InputUses& uses) const {
+  [[gnu::always_inline]] int64_t checked_size(const Tensor& x, std::size_t position,
+                                              std::span<const int64_t> dims) const {
+    const int64_t size = size_within(x.shape(), dims);
+    const DType dtype = code_.values[position].dtype;
+    if (size == 0 || x.dtype() != dtype) refuse(x, dtype, dims);
+    return size;
+  }
+
+  InputUse use_of(const Tensor& x, int64_t size, Outputs outputs, int64_t total) const {
+    if (size == 1) return {Spread::kUniform};
+    if (size == total) {
+      for (int output = 0; output < std::ssize(outputs); ++output) {
+        if (outputs[output]->data() == x.data()) return {Spread::kStrip, output};
+      }
+      return {};
+    }
+    const int64_t width = outputs[0]->shape().dims().back();
+    const bool is_column = x.dtype() == code_.lane_type && x.shape().dims().back() == 1 &&
+                           width > 1 && (width & (code_.machine.lanes - 1)) == 0;
+    return {is_column ? Spread::kColumn : Spread::kStrip};
+  }
+
+  const LaneProgram* find(Uses uses) const {
     for (const Variant* variant = newest_; variant != nullptr; variant = variant->older) {
-      if (variant->program.inputs == uses) return &variant->program;
+      if (std::equal(uses.begin(), uses.end(), variant->program.inputs.begin()))
+        return &variant->program;
     }
     return nullptr;
   }
 
-  const LaneProgram& program_for(const InputUses& uses) const {
-    if (const LaneProgram* program = find(uses)) return *program;
+  const LaneProgram& program_for(Uses uses) const {
+    const LaneProgram* program = find(uses);
+    return program != nullptr ? *program : compile_for(uses);
+  }
+
+  [[gnu::noinline]] const LaneProgram& compile_for(Uses uses) const {
     const std::lock_guard lock(mutex_);
     if (const LaneProgram* program = find(uses)) return *program;
     newest_ = &variants_.emplace_back(code_, uses, newest_);
@@ -134,7 +151,10 @@ class CpuMap final : public CompiledMap {
     auto* values = scratch.data<Operand>();
     auto* result = reinterpret_cast<std::uint64_t*>(values + count);
     Operand* value = values;
-    for (const Tensor* x : inputs) *value++ = {x->data(), Operand::kVarying};
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      checked_size(*inputs[i], i, outputs[0]->shape().dims());
+      *value++ = {inputs[i]->data(), Operand::kVarying};
+    }
     for (const auto& constant : code_.constants) *value++ = {&constant, Operand::kVarying};
     for (const MapCode::Call& call : code_.calls) {
       call.run(values[call.args[0]], values[call.args[1]], values[call.args[2]], result, 1);
