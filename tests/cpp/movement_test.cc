@@ -18,10 +18,10 @@ void copy_one_by_one(const View& from, const View& to, std::size_t axis, int64_t
 
 TEST(Copy, FollowsAnyStrides) {
   std::minstd_rand random(3);
-  constexpr int64_t kSizes[] = {1, 2, 3, 9, 40, 131, 5000};
+  constexpr int64_t kSizes[] = {1, 2, 3, 5, 9, 16, 40, 131, 5000};
   constexpr DType kTypes[] = {DType::kUInt8, DType::kInt16,      DType::kInt32, DType::kFloat32,
                               DType::kInt64, DType::kComplex128, DType::kString};
-  for (int trial = 0; trial < 400; ++trial) {
+  for (int trial = 0; trial < 800; ++trial) {
     const DType dtype = kTypes[trial % std::size(kTypes)];
     Shape shape;
     for (int axis = 0; axis < trial % 5; ++axis) {
@@ -55,10 +55,12 @@ TEST(Copy, FollowsAnyStrides) {
     };
     const Tensor expected = Tensor::zeros(dtype, padded);
     copy_one_by_one(from, window(expected), 0, 0, 0);
-    const Tensor actual = Tensor::zeros(dtype, padded);
-    cpu_backend().copy(from, window(actual));
-    ASSERT_TRUE(actual.is_identical_to(expected))
-        << text("{} {} {}", dtype, from.dims, from.strides);
+    on_every_target([&] {
+      const Tensor actual = Tensor::zeros(dtype, padded);
+      cpu_backend().copy(from, window(actual));
+      ASSERT_TRUE(actual.is_identical_to(expected))
+          << text("{} {} {}", dtype, from.dims, from.strides);
+    });
   }
 }
 

@@ -117,6 +117,29 @@ TEST(Scan, InEveryDirection) {
   }
 }
 
+TEST(Softmax, ARowDependsOnNoOther) {
+  for (const int64_t length : {1, 2, 7, 16, 17, 64, 100}) {
+    for (Tensor x : {noise({37, length}, -30, 30), noise<double>({37, length}, -30, 30)}) {
+      const DType dtype = x.dtype();
+      for (const double special : {INFINITY, -INFINITY, NAN}) {
+        const int64_t row = std::isnan(special) ? 3 : special > 0 ? 5 : 7;
+        copy_elements(dtype, Tensor::scalar(dtype, special).data(), x.rows(row, 37).data(), 1);
+      }
+      on_every_target([&] {
+        Tensor all = x.clone();
+        cpu_backend().softmax(all, false, all);
+        for (int64_t row = 0; row < 37; ++row) {
+          Tensor one(dtype, {1, length});
+          cpu_backend().softmax(x.rows(row, row + 1), false, one);
+          ASSERT_TRUE(one.is_identical_to(all.rows(row, row + 1))) << length;
+          const bool is_undefined = row == 3 || row == 5 || (row == 7 && length == 1);
+          ASSERT_EQ(std::isnan(one.double_at(length - 1)), is_undefined) << length << " " << row;
+        }
+      });
+    }
+  }
+}
+
 TEST(Softmax, ShortAndLongRows) {
   for (const Shape& shape : {Shape{700, 1}, Shape{4001, 10}, Shape{9, 333}, Shape{5, 10'001}}) {
     const Tensor x = noise(shape, 990, 1000);

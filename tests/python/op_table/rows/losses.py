@@ -85,6 +85,7 @@ ROWS = [
         floats(2, 4),
     ),
     Row("sparse_xent/extreme", SPARSE, np.int32([1, 1, 1]), EXTREME),
+    Row("sparse_xent/unlikely", SPARSE, ints(9, high=5), floats(9, 5, low=-90, high=90)),
     Row("sparse_xent/empty", SPARSE, ints(0), floats(0, 3)),
     Row("sparse_xent/no_classes", SPARSE, ints(2), floats(2, 0)),
     Row("sparse_xent/label_too_large", SPARSE, np.int32([0, 3]), floats(2, 3)),
