@@ -28,7 +28,22 @@ struct Windows {
   int64_t channels;
   int64_t step;  // from window to window
   int64_t count;
+  int64_t ahead;  // to the elements that are asked for meanwhile
 };
+
+template <class T>
+HWY_INLINE void prefetch(const T* element, const Windows& windows) {
+  __builtin_prefetch(element + windows.ahead);
+}
+
+// Windows that do not overlap meet each cache line once, in short runs that the processor is slow
+// to foresee. They ask for the next line of windows, or for what follows within a long line.
+int64_t distance_ahead(const Window& window, const Shape& in) {
+  constexpr int64_t kFarthest = 2048;
+  if (window.size[1] > window.stride[1] || window.size[2] > window.stride[2]) return 0;
+  const int64_t line = in[3] * in[4];
+  return line > kFarthest ? kFarthest / 2 : std::min(window.stride[1], in[2]) * line;
+}
 
 // Like TensorFlow's, a maximum passes over NaN and is never below the lowest finite number.
 template <class T, Pooling kHow>
@@ -40,6 +55,7 @@ void pool_windows(const Windows windows, const T* x, T* y) {
       const int64_t lanes = windows.channels - c;
       Vector<T> result = start;
       for (const int64_t tap : windows.taps) {
+        prefetch(x + tap + c, windows);
         const Vector<T> value = load_up_to(lanes, x + tap + c);
         result = kHow == Pooling::kMax ? hn::IfThenElse(hn::Lt(result, value), value, result)
                                        : hn::Add(result, value);
@@ -78,8 +94,10 @@ void spread_windows(const Windows windows, bool accumulate, bool is_gated, const
         gradient = hn::Div(gradient, hn::Set(d, static_cast<T>(windows.taps.size())));
       }
       for (const int64_t tap : windows.taps) {
+        prefetch(dx + corner + tap, windows);
         Vector<T> share = gradient;
         if constexpr (kHow == Pooling::kMax) {
+          prefetch(x + corner + tap, windows);
           share = hn::IfThenElseZero(hn::RebindMask(d, hn::Eq(winner, hn::Zero(di))), gradient);
           winner = hn::Sub(winner, one);
         }
@@ -91,7 +109,7 @@ void spread_windows(const Windows windows, bool accumulate, bool is_gated, const
 }
 
 // Calls visit(windows, offset of the input, offset of the output) for output pixels [first, last).
-void for_windows(const Sweep& sweep, int64_t channels, int64_t first, int64_t last,
+void for_windows(const Sweep& sweep, int64_t channels, int64_t ahead, int64_t first, int64_t last,
                  FunctionRef<void(const Windows&, int64_t, int64_t)> visit) {
   SmallVector<int64_t, 64> taps;
   sweep.for_regions(first, last, [&](const Region& region) {
@@ -99,7 +117,7 @@ void for_windows(const Sweep& sweep, int64_t channels, int64_t first, int64_t la
     sweep.for_taps(region,
                    [&](int64_t /*tap*/, int64_t pixel) { taps.push_back(pixel * channels); });
     sweep.for_stretches(region, first, last, [&](const Stretch& stretch) {
-      visit({taps, channels, sweep.width().source_step * channels, stretch.count},
+      visit({taps, channels, sweep.width().source_step * channels, stretch.count, ahead},
             stretch.source * channels, stretch.output * channels);
     });
   });
@@ -113,7 +131,7 @@ void pool_images(const Window& window, const Tensor& x, Tensor& y) {
   const int64_t bands = std::clamp<int64_t>(x.size() / kBandElements, 1, pixels);
   parallel_for(bands, [&](int64_t index) {
     const Piece band(pixels, bands, index);
-    for_windows(sweep, channels, band.first, band.last(),
+    for_windows(sweep, channels, distance_ahead(window, x.shape()), band.first, band.last(),
                 [&](const Windows& windows, int64_t from, int64_t to) {
                   pool_windows<T, kHow>(windows, x.data<T>() + from, y.data<T>() + to);
                 });
@@ -147,8 +165,8 @@ void spread_images(const Window& window, const Tensor& x, const Tensor& dy, bool
       const int64_t image = dx.size() / units;
       std::fill_n(dx.data<T>() + band.first * image, band.size * image, T{0});
     }
-    for_windows(sweep, channels, band.first * unit_pixels, band.last() * unit_pixels,
-                [&](const Windows& windows, int64_t from, int64_t to) {
+    for_windows(sweep, channels, distance_ahead(window, dx.shape()), band.first * unit_pixels,
+                band.last() * unit_pixels, [&](const Windows& windows, int64_t from, int64_t to) {
                   if (windows.taps.empty()) return;
                   const T* values = kHow == Pooling::kMax ? x.data<T>() + from : nullptr;
                   spread_windows<T, kHow>(windows, accumulate, is_gated, values, dy.data<T>() + to,

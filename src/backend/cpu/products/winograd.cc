@@ -190,7 +190,10 @@ class Winograd {
     const int64_t vector_cuts =
         std::min(t_.out_vectors, divide_up(threads, divide_up(t_.tiles, least_tiles)));
     const int64_t sharers = divide_up(threads, vector_cuts);
-    const int64_t rounds = threads == 1 ? 1 : std::clamp<int64_t>(t_.tiles / (256 * sharers), 1, 4);
+    // Smaller tasks balance better, but each may have to transform the filter.
+    const int64_t task_tiles = filter_bytes_ <= kCacheBytes / 4 ? 256 : 1024;
+    const int64_t rounds =
+        threads == 1 ? 1 : std::clamp<int64_t>(t_.tiles / (task_tiles * sharers), 1, 4);
     const int64_t cuts = std::min(groups, sharers * rounds);
     parallel_for(cuts * vector_cuts, [&](int64_t task) {
       const Piece some(groups, cuts, task / vector_cuts);
@@ -205,7 +208,7 @@ class Winograd {
   // for every block, and should serve many tiles.
   int64_t block_tiles() const {
     if (filter_is_far()) return kLargeBlock;
-    return t_.bytes_of_points(24, t_.in_vectors) <= kCacheBytes / 5 ? 24 : 12;
+    return t_.size == 3 ? 16 : 12;
   }
 
   void convolve_tiles(const T* filter, int64_t first, int64_t last, const Piece& vectors) {
