@@ -33,11 +33,6 @@ class Channels {
   }
   Tensor spread(const Tensor& vector) const { return vector.reshaped(spread_dims(vector.size())); }
 
-  // A vector with one number for each channel.
-  Tensor reduced(const KernelContext& k, Combine how, const Tensor& x) const {
-    return k.reduced(how, x, other_axes()).reshaped({x.dim(axis_)});
-  }
-
  private:
   int rank_;
   int axis_;

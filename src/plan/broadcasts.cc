@@ -39,7 +39,7 @@ class BroadcastFinder {
         sources_[instruction.outputs[0]] = repeated_by(instruction);
       if (instruction.kind == Kind::kMap) narrow(instruction, at, twins);
     }
-    insert_all(plan_, std::move(twins));
+    insert_all(plan_, twins);
   }
 
  private:

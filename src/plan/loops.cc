@@ -164,7 +164,7 @@ void hoist_invariants(Plan& plan) {
       for (int slot : instruction.outputs) made_at[slot] = at;
     }
   }
-  insert_all(plan, std::move(branches));
+  insert_all(plan, branches);
 }
 
 void order_bodies(Plan& plan) { Phases(plan).run(); }

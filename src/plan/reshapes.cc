@@ -33,7 +33,7 @@ class ReshapeLifter {
         lift(instruction);
       }
     }
-    insert_all(plan_, std::move(reshapes_));
+    insert_all(plan_, reshapes_);
     erase_vacated(plan_);
   }
 

@@ -22,7 +22,7 @@ class SumSplitter {
         split(sum);
       }
     }
-    insert_all(plan_, std::move(parts_));
+    insert_all(plan_, parts_);
   }
 
  private:

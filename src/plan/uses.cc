@@ -36,7 +36,7 @@ int add_constant(Plan& plan, const Tensor& value) {
   return add_slot(plan, {.dtype = value.dtype(), .shape = value.shape(), .value = value});
 }
 
-void insert_all(Plan& plan, Insertions insertions) {
+void insert_all(Plan& plan, Insertions& insertions) {
   if (insertions.empty()) return;
   std::multimap<int, Instruction*> ordered;
   for (auto& [at, instruction] : insertions) ordered.emplace(at, &instruction);

@@ -33,7 +33,8 @@ void list_inputs(Instruction& map);
 
 // New instructions, each with the position of the one that it goes before.
 using Insertions = std::vector<std::pair<int, Instruction>>;
-void insert_all(Plan& plan, Insertions insertions);
+// Moves them into the plan.
+void insert_all(Plan& plan, Insertions& insertions);
 
 // Takes the instruction, and leaves a gap for erase_vacated so that positions hold until then.
 Instruction vacate(Instruction& instruction);
