@@ -29,7 +29,7 @@ Role role_of(const Node& node) {
 }
 
 std::span<Node* const> awaited_by(const Node& node) {
-  if (find_attr(node.attrs, kGateAttr) != nullptr) return {};
+  if (node.control_inputs.empty() || find_attr(node.attrs, kGateAttr) != nullptr) return {};
   return node.control_inputs;
 }
 

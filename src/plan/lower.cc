@@ -96,8 +96,9 @@ class Lowering {
     return slot;
   }
 
-  Value value_of(Output output) const {
-    const int producer = subgraph_.producer_of(output);
+  Value value_of(Output output) const { return value_of(output, subgraph_.producer_of(output)); }
+
+  Value value_of(Output output, int producer) const {
     if (producer == kNone) return {plan_.feeds[subgraph_.feed_of.at(output.key())], kAlways};
     const LoweredUnit& unit = lowered_[producer];
     return unit.outputs.empty() ? Value() : unit.outputs[output.index];
@@ -105,7 +106,7 @@ class Lowering {
 
   Value input_of(const Unit& unit, int i) const {
     const Output input = unit.node->inputs[i];
-    Value value = value_of(input);
+    Value value = value_of(input, unit.producers[i]);
     if (const int reader = unit.readers[i]; reader != kNone) {
       const auto& reads = subgraph_.units[reader].reads;
       const int variable = subgraph_.location_of(input).variable;
@@ -124,10 +125,11 @@ class Lowering {
     return lowered_[unit->second].guard;
   }
 
-  int guard_of(const Node& node, int frame) {
+  int guard_of(const Unit& unit, int frame) {
+    const Node& node = *unit.node;
     int guard = kAlways;
-    for (const Output input : node.inputs)
-      guard = guards_.both(guard, value_of(input).guard, frame);
+    for (std::size_t i = 0; i < node.inputs.size(); ++i)
+      guard = guards_.both(guard, value_of(node.inputs[i], unit.producers[i]).guard, frame);
     for (const Node* control : awaited_by(node)) guard = guards_.both(guard, await(control), frame);
     return guard;
   }
@@ -145,7 +147,8 @@ class Lowering {
       }
       if (unit.loop != kNone) {
         lower_loop(unit);
-      } else if (unit.role != Role::kEnter && back_edge_of(*unit.node) < 0) {
+      } else if (unit.role != Role::kEnter &&
+                 (unit.role != Role::kMerge || back_edge_of(*unit.node) < 0)) {
         lower_node(unit, lowered_[id]);
       }
       if (unit.loop != kNone ? subgraph_.frames[unit.loop].has_barrier
@@ -163,7 +166,7 @@ class Lowering {
       if (unit.role == Role::kMerge) lower_merge(unit, result);
       return;
     }
-    const int guard = result.guard = guard_of(node, unit.frame);
+    const int guard = result.guard = guard_of(unit, unit.frame);
     if (guard == kNever) return;
     switch (unit.role) {
       case Role::kConstant:
@@ -201,7 +204,8 @@ class Lowering {
       refuse(node, Code::kUnimplemented, text("flowstone cannot run {} ops", node.type()));
     }
     Instruction instruction{.node = &node, .guard = result.guard, .frame = unit.frame};
-    const auto arguments = arguments_of(node);
+    decltype(arguments_of(node)) arguments;
+    if (node.op->writes()) arguments = arguments_of(node);
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
       const bool is_written = node.op->writes() && (arguments[i]->is_ref || arguments[i]->is_var);
       instruction.inputs.push_back(is_written ? kNone : input_of(unit, i).slot);
@@ -286,7 +290,7 @@ class Lowering {
       const Unit& unit = subgraph_.units[id];
       if (unit.role == Role::kMerge && back_edge_of(*unit.node) >= 0) heads.push_back(id);
       if (unit.role != Role::kEnter) continue;
-      guard = guards_.both(guard, guard_of(*unit.node, loop.frame), loop.frame);
+      guard = guards_.both(guard, guard_of(unit, loop.frame), loop.frame);
       lowered_[id].guard = kAlways;
       lowered_[id].outputs = {{input_of(unit, 0).slot, kAlways}};
     }

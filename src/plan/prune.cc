@@ -94,6 +94,10 @@ Subgraph prune(const Request& request) {
     if (is_opaque(*unit.node)) opaque.push_back(unit.node);
   }
   if (!opaque.empty()) refuse_opaque_nodes(opaque);
+  for (Unit& unit : subgraph.units) {
+    for (const Output input : unit.node->inputs)
+      unit.producers.push_back(subgraph.producer_of(input));
+  }
   return subgraph;
 }
 

@@ -116,7 +116,8 @@ Ids Simplifier::append(Instruction instruction, std::vector<TensorInfo> outputs)
     // A slot with a whole value is a constant, which no instruction may write.
     if (output.constant() != nullptr || !optimize_) output.value.reset();
     instruction.outputs.push_back(add_slot(std::move(output)));
-    producers_[instruction.outputs.back()] = static_cast<int>(plan_.instructions.size());
+    producers_.resize(plan_.slots.size(), kNone);
+    producers_.back() = static_cast<int>(plan_.instructions.size());
   }
   if (instruction.kind == Instruction::Kind::kMap) {
     instruction.calls = {{&node, instruction.inputs, instruction.outputs[0]}};
@@ -126,9 +127,8 @@ Ids Simplifier::append(Instruction instruction, std::vector<TensorInfo> outputs)
 }
 
 void Simplifier::require_slot(int slot) {
-  const auto producer = producers_.find(slot);
-  if (producer == producers_.end()) return;
-  Instruction& instruction = plan_.instructions[producer->second];
+  if (producer_at(slot) == kNone) return;
+  Instruction& instruction = plan_.instructions[producer_at(slot)];
   instruction.is_required |= instruction.node->op->effect == Effect::kNone;
 }
 

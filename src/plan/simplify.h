@@ -25,6 +25,9 @@ class Simplifier {
   void require_slot(int slot);
 
  private:
+  int producer_at(int slot) const {
+    return slot != kNone && slot < std::ssize(producers_) ? producers_[slot] : kNone;
+  }
   Ids append(Instruction instruction, std::vector<TensorInfo> outputs);
   const Instruction* find_duplicate(const Instruction& instruction, std::size_t hash) const;
 
@@ -41,7 +44,7 @@ class Simplifier {
   bool optimize_;
   std::unordered_multimap<std::size_t, int> constants_;
   std::unordered_multimap<std::size_t, int> pure_instructions_;
-  std::unordered_map<int, int> producers_;
+  std::vector<int> producers_;  // by slot
 };
 
 }  // namespace flowstone

@@ -28,9 +28,8 @@ std::optional<Dims> stretched_axes(const Dims& own, const Dims& other, const Dim
 }  // namespace
 
 const Instruction* Simplifier::producer_of(int slot, std::string_view type) const {
-  const auto found = producers_.find(slot);
-  if (found == producers_.end()) return nullptr;
-  const Instruction& producer = plan_.instructions[found->second];
+  if (producer_at(slot) == kNone) return nullptr;
+  const Instruction& producer = plan_.instructions[producer_at(slot)];
   return producer.node->type() == type ? &producer : nullptr;
 }
 

@@ -27,6 +27,7 @@ struct Unit {
   Role role = Role::kOrdinary;
   int frame = 0;      // the one it is ordered in; an Enter and an Exit count as inside their loop
   int loop = kNone;   // for a loop, the frame inside it
+  Ids producers;      // of each input, as Subgraph::producer_of gives it
   Ids after;          // units of the same frame that the graph puts before it
   Location location;  // of its outputs
   Ids writes;
