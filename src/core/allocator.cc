@@ -9,6 +9,7 @@
 #include <atomic>
 #include <bit>
 #include <cstdlib>
+#include <map>
 #include <mutex>
 #include <new>
 #include <utility>
@@ -24,6 +25,7 @@ constexpr std::size_t kSmallestPooled = 1024;
 constexpr std::size_t kSmallestMapped = std::size_t{256} << 10;
 constexpr std::size_t kHugePage = std::size_t{2} << 20;
 constexpr std::size_t kAlwaysKept = std::size_t{32} << 20;
+constexpr int kLentClasses = 8;  // a block may stand in for one of a quarter its size
 // Blocks up to this size wait on a shelf, which holds about as much as a core's caches do.
 constexpr std::size_t kLargestShelved = std::size_t{256} << 10;
 constexpr std::size_t kShelfBytes = std::size_t{2} << 20;
@@ -65,12 +67,16 @@ class Pool {
     // The kernel would promise more than it has, and kill the process when that is touched.
     if (bytes > physical_memory_) return nullptr;
     const int size_class = class_of(bytes);
-    const std::size_t size = size_of_class(size_class);
+    std::size_t size = size_of_class(size_class);
     const std::lock_guard lock(mutex_);
     void* block = pop(size_class);
+    // Sizes that no longer recur must not pile up.
+    const std::size_t most_kept = std::max({kAlwaysKept, peak_, in_use_ + size});
+    if (block == nullptr && kept_ > most_kept && size >= kSmallestMapped) {
+      block = lend_larger(size_class, size);
+    }
     if (block == nullptr) {
-      // Sizes that no longer recur must not pile up.
-      trim_to(std::max({kAlwaysKept, peak_, in_use_ + size}));
+      trim_to(most_kept);
       block = system_allocate(size);
     }
     if (block == nullptr) {
@@ -83,8 +89,9 @@ class Pool {
   }
 
   void give(void* block, std::size_t bytes) {
-    const int size_class = class_of(bytes);
+    int size_class = class_of(bytes);
     const std::lock_guard lock(mutex_);
+    if (const auto loan = lent_.extract(block)) size_class = loan.mapped();
     *static_cast<void**>(block) = free_[size_class];
     free_[size_class] = block;
     in_use_ -= size_of_class(size_class);
@@ -106,8 +113,22 @@ class Pool {
     return block;
   }
 
+  // When sizes change from step to step, this saves faulting in new pages each time.
+  void* lend_larger(int size_class, std::size_t& size) {
+    const int end = std::min<int>(size_class + kLentClasses + 1, std::ssize(free_));
+    for (int larger = size_class + 1; larger < end; ++larger) {
+      if (free_[larger] == nullptr) continue;
+      lent_.emplace(free_[larger], larger);
+      size = size_of_class(larger);
+      return pop(larger);
+    }
+    return nullptr;
+  }
+
+  // Of the mapped blocks the smallest go first, since larger ones can stand in for them.
   void trim_to(std::size_t limit) {
-    for (int size_class = static_cast<int>(free_.size()) - 1; kept_ > limit; --size_class) {
+    for (int i = class_of(kSmallestMapped); kept_ > limit; ++i) {
+      const int size_class = i % static_cast<int>(free_.size());
       while (kept_ > limit && free_[size_class] != nullptr) {
         system_free(pop(size_class), size_of_class(size_class));
       }
@@ -117,6 +138,7 @@ class Pool {
   const std::size_t physical_memory_ = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
   std::mutex mutex_;
   std::array<void*, 192> free_ = {};  // lists threaded through the blocks themselves
+  std::map<void*, int> lent_;         // blocks in use for a smaller size, with their own classes
   std::size_t in_use_ = 0;
   std::size_t peak_ = 0;
   std::size_t kept_ = 0;
