@@ -167,7 +167,7 @@ TEST(Convolution, WinogradMatchesLoops) {
                             square(2, 11, 12, 29, 70, 3, 1), square(2, 14, 14, 140, 30, 3, 0),
                             square(1, 12, 16, 110, 90, 3, 1), square(2, 8, 11, 24, 24, 3, 4),
                             square(33, 16, 16, 14, 14, 3, 1), square(1, 8, 8, 64, 64, 3, 1),
-                            square(2, 6, 5, 61, 47, 3, 1)}) {
+                            square(2, 6, 5, 61, 47, 3, 1), square(1, 8, 8, 171, 19, 5, 2)}) {
     Tensor y(DType::kFloat32, g.out);
     ASSERT_TRUE(products::try_winograd<float>(products::Direction::kForward, g.window,
                                               Tensor::zeros(y.dtype(), g.in),

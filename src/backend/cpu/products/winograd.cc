@@ -42,8 +42,7 @@ class Winograd {
     }
     if (points || !filter_is_far()) {
       share_out_tiles(points, threads);
-    } else if (!is_paired_ &&
-               t_.bytes_of_points(t_.tiles, kStreamedColumns / t_.lanes) <= kCacheBytes) {
+    } else if (t_.bytes_of_points(t_.tiles, kStreamedColumns / t_.lanes) <= kCacheBytes) {
       const int64_t cuts = std::min(threads, t_.out_vectors);
       parallel_for(cuts, [&](int64_t task) { stream_filter({t_.out_vectors, cuts, task}); });
     } else {
@@ -59,7 +58,8 @@ class Winograd {
   static constexpr int64_t kMostKeptBytes = int64_t{4} << 20;
   static constexpr int64_t kGroup = 4;  // tiles
   static constexpr int64_t kLargeBlock = 48;
-  static constexpr int64_t kStreamedRows = 32;
+  // Of a long sum, which is added up in parts: the transforms magnify its rounding errors.
+  static constexpr int64_t kMostTerms = 32;
   static constexpr int64_t kStreamedColumns = 4 * kLine;
 
   bool filter_is_far() const { return filter_bytes_ > kCacheBytes; }
@@ -109,7 +109,7 @@ class Winograd {
   // Few tiles would not repay writing a large transformed filter to memory and reading it again.
   // They form one block, and the filter is transformed piece by piece as it is used.
   void stream_filter(const Piece& vectors) {
-    const int64_t depth_vectors = divide_up(kStreamedRows, t_.lanes);
+    const int64_t depth_vectors = divide_up(kMostTerms, t_.lanes);
     const int64_t panel_vectors = kStreamedColumns / t_.lanes;
     const Tiles tiles = t_.some_tiles(0, t_.tiles);
     const Block<T> block = t_.block_for(tiles.count);
@@ -139,6 +139,8 @@ class Winograd {
                                .rows = tiles.count,
                                .vectors = panel.size,
                                .depth = std::min(last * t_.lanes, t_.ins) - first * t_.lanes,
+                               .most_terms = kMostTerms,
+                               .is_paired = is_paired_,
                                .is_first = first == 0,
                                .ahead = part_of_filter(last, last + depth_vectors, panel)});
       }
@@ -220,13 +222,15 @@ class Winograd {
     const Zeros<T> zeros(t_.side * t_.ins);
     const Images<const T> inputs = t_.inputs(in_, {t_.in_vectors, 1, 0});
     const Block<const T> weights = filter_block(t_.ins, t_.out_vectors);
-    PointProducts<T> p = {.a = placed(block, room.data() + block.point_step),
-                          .b = placed(weights, filter + vectors.first * weights.vector_step),
-                          .points = t_.points,
-                          .c = placed(block, room.data()),
-                          .vectors = vectors.size,
-                          .depth = t_.ins,
-                          .is_paired = is_paired_};
+    PointProducts<T> p = {
+        .a = placed(block, room.data() + block.point_step),
+        .b = placed(weights, filter + vectors.first * weights.vector_step),
+        .points = t_.points,
+        .c = placed(block, room.data()),
+        .vectors = vectors.size,
+        .depth = t_.ins,
+        .most_terms = filter_is_far() || t_.ins > 2 * kMostTerms ? kMostTerms : t_.ins,
+        .is_paired = is_paired_};
     for (; first < last; first += most) {
       const Tiles tiles = t_.some_tiles(first, std::min(most, last - first));
       p.rows = tiles.count;

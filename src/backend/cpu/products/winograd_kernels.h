@@ -60,6 +60,7 @@ struct PointProducts {
   int64_t rows;
   int64_t vectors;  // of columns
   int64_t depth;
+  int64_t most_terms = 0;  // that by_points sums before it adds to C: whole vectors, or the depth
   bool is_paired = false;  // whether by_points has B so
   bool is_first = true;    // of the blocks that are added up in C
   bool is_last = true;
@@ -95,8 +96,7 @@ struct WinogradProducts {
   int64_t lanes;
   int64_t most_paired;  // vectors of columns for which by_points is faster with B in pairs
 
-  // Rows are tiles, and B has input channels for tiles. C may be A, one point earlier. Unless
-  // B is paired, the bits do not depend on how the inner axis is cut into blocks.
+  // Rows are tiles, and B has input channels for tiles. C may be A, one point earlier.
   void (*by_points)(const PointProducts<T>& products);
   // Rows are A's channels. The sum runs over tiles.
   void (*over_tiles)(const PointProducts<T>& products);

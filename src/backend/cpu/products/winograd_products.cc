@@ -32,20 +32,15 @@ HWY_INLINE void add_products(const T* a, int64_t row_step, const Vector<T> (&b)[
 
 // kRows tiles and kVectors vectors of one point. Pairs lie along the inner axis.
 template <class T, int kRows, int kVectors, bool kIsPaired>
-HWY_INLINE void multiply_tile(const PointProducts<T>& p, const T* a_vector, const T* b, T* c) {
+HWY_INLINE void multiply_tile(const PointProducts<T>& p, const T* a_vector, const T* b, T* c,
+                              int64_t depth, bool accumulate) {
   const Tag<T> d;
   constexpr int kStep = kIsPaired ? 2 : 1;
   constexpr int64_t kWidth = kLanes<T>;
   const int64_t b_step = p.b.vector_step;
   Vector<T> sums[kRows][kVectors * kStep];
   FLOWSTONE_EACH(r, kRows) FLOWSTONE_EACH(j, kVectors * kStep) sums[r][j] = hn::Zero(d);
-  const int64_t c_step = p.c.vector_step;
-  if (!kIsPaired && !p.is_first) {
-    FLOWSTONE_EACH(v, kVectors) FLOWSTONE_EACH(r, kRows) {
-      sums[r][v] = hn::Load(d, c + v * c_step + r * kWidth);
-    }
-  }
-  int64_t rest = p.depth;
+  int64_t rest = depth;
   do {
     const T* a = a_vector;
     const T* const end = a + std::min(rest, kWidth);
@@ -61,13 +56,18 @@ HWY_INLINE void multiply_tile(const PointProducts<T>& p, const T* a_vector, cons
     } while (a < end);
     a_vector += p.a.vector_step;
   } while ((rest -= kWidth) > 0);
+  const int64_t c_step = p.c.vector_step;
   FLOWSTONE_EACH(v, kVectors) {
     asm("" : "+r"(c));
+    Vector<T> totals[kRows];
     FLOWSTONE_EACH(r, kRows) {
-      Vector<T> sum = sums[r][v * kStep];
-      if constexpr (kIsPaired) sum = hn::Add(sum, swapped<T>(sums[r][2 * v + 1]));
-      hn::Store(sum, d, c + r * kWidth);
+      totals[r] = sums[r][v * kStep];
+      if constexpr (kIsPaired) totals[r] = hn::Add(totals[r], swapped<T>(sums[r][2 * v + 1]));
     }
+    if (accumulate) {
+      FLOWSTONE_EACH(r, kRows) totals[r] = hn::Add(totals[r], hn::Load(d, c + r * kWidth));
+    }
+    FLOWSTONE_EACH(r, kRows) hn::Store(totals[r], d, c + r * kWidth);
     c += c_step;
   }
 }
@@ -77,7 +77,8 @@ constexpr int tallest(int64_t columns) {
 }
 
 template <class T, int kVectors, bool kIsPaired>
-void multiply_panel(const PointProducts<T>& p, const T* a, const T* b, T* c, Lookahead& lookahead) {
+HWY_INLINE void multiply_rows(const PointProducts<T>& p, const T* a, const T* b, T* c,
+                              int64_t depth, bool accumulate, Lookahead& lookahead) {
   constexpr int kTallest = tallest(kIsPaired ? 2 * kVectors : kVectors);
   for (int64_t row = 0; row < p.rows;) {
     lookahead.step();
@@ -85,15 +86,25 @@ void multiply_panel(const PointProducts<T>& p, const T* a, const T* b, T* c, Loo
     const int64_t at = row * kLanes<T>;
     if (kTallest > 4 && rest > std::max(4, kTallest - 4) &&
         (kTallest != 6 || (rest + 1) / 2 != 4)) {
-      multiply_tile<T, kTallest, kVectors, kIsPaired>(p, a + at, b, c + at);
+      multiply_tile<T, kTallest, kVectors, kIsPaired>(p, a + at, b, c + at, depth, accumulate);
       row += kTallest;
     } else if (kTallest > 8 && rest > 4) {
-      multiply_tile<T, std::min(kTallest, 8), kVectors, kIsPaired>(p, a + at, b, c + at);
+      multiply_tile<T, std::min(kTallest, 8), kVectors, kIsPaired>(p, a + at, b, c + at, depth,
+                                                                   accumulate);
       row += 8;
     } else {
-      multiply_tile<T, 4, kVectors, kIsPaired>(p, a + at, b, c + at);
+      multiply_tile<T, 4, kVectors, kIsPaired>(p, a + at, b, c + at, depth, accumulate);
       row += 4;
     }
+  }
+}
+
+template <class T, int kVectors, bool kIsPaired>
+void multiply_panel(const PointProducts<T>& p, const T* a, const T* b, T* c, Lookahead& lookahead) {
+  for (int64_t k = 0; k < p.depth; k += p.most_terms) {
+    multiply_rows<T, kVectors, kIsPaired>(p, a + k / kLanes<T> * p.a.vector_step, b + k * kLanes<T>,
+                                          c, std::min(p.most_terms, p.depth - k),
+                                          k > 0 || !p.is_first, lookahead);
   }
 }
 
@@ -147,11 +158,12 @@ void correlate_panel(const PointProducts<T>& p, const T* a_point, const T* b_pan
 
 // Shares the vectors evenly among as few panels as there can be. `kernels` go by width.
 template <class T, class Kernels>
-HWY_INLINE void for_panels(const PointProducts<T>& p, const Kernels& kernels, int64_t height) {
+HWY_INLINE void for_panels(const PointProducts<T>& p, const Kernels& kernels,
+                           int64_t tiles_per_panel) {
   const int64_t panels = divide_up(p.vectors, std::ssize(kernels));
   const int64_t narrow = p.vectors / panels;
   const int64_t wide_panels = p.vectors % panels;
-  Lookahead lookahead(p.ahead, p.points * panels * divide_up(p.rows, height));
+  Lookahead lookahead(p.ahead, p.points * panels * tiles_per_panel);
   for (int64_t point = 0; point < p.points; ++point) {
     for (int64_t panel = 0, v = 0; panel < panels; ++panel) {
       const int64_t width = narrow + (panel < wide_panels ? 1 : 0);
@@ -165,22 +177,24 @@ HWY_INLINE void for_panels(const PointProducts<T>& p, const Kernels& kernels, in
 
 template <class T>
 void multiply_by_points(const PointProducts<T>& p) {
+  const int64_t columns = std::min<int64_t>(p.is_paired ? 2 * p.vectors : p.vectors, kMostVectors);
+  const int64_t tiles = divide_up(p.rows, tallest(columns)) * divide_up(p.depth, p.most_terms);
   if constexpr (kHasPairs) {
     static constexpr std::array kPaired = {multiply_panel<T, 1, true>, multiply_panel<T, 2, true>};
-    if (p.is_paired) return for_panels(p, kPaired, tallest(2 * std::min<int64_t>(p.vectors, 2)));
+    if (p.is_paired) return for_panels(p, kPaired, tiles);
   }
   static constexpr auto kPlain = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
     return std::array{multiply_panel<T, kIndex + 1, false>...};
   }
   (std::make_integer_sequence<int, kMostVectors>());
-  for_panels(p, kPlain, tallest(std::min<int64_t>(p.vectors, kMostVectors)));
+  for_panels(p, kPlain, tiles);
 }
 
 template <class T>
 void multiply_over_tiles(const PointProducts<T>& p) {
   static constexpr std::array kKernels = {correlate_panel<T, 1>, correlate_panel<T, 2>,
                                           correlate_panel<T, 3>};
-  for_panels(p, kKernels, kSums / 3 * (p.vectors == 1 ? 2 : 1));
+  for_panels(p, kKernels, divide_up(p.rows, int64_t{kSums} / 3 * (p.vectors == 1 ? 2 : 1)));
 }
 
 template <class T>
