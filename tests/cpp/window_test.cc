@@ -155,10 +155,19 @@ TEST(Convolution, MatchesLoopsWhereWorkIsBlockedAndShared) {
   for (const Geometry& g : {square(9, 28, 27, 1, 16, 5, 2), square(2, 19, 21, 3, 70, 7, 3, 2),
                             square(1, 7, 7, 150, 70, 3, 1, 2), square(3, 9, 9, 40, 50, 1, 0),
                             square(4, 17, 16, 37, 2, 4, 2), square(3, 30, 29, 13, 9, 3, 1, 2),
-                            square(1, 2, 1300, 7, 18, 2, 0, 2), square(0, 5, 5, 2, 2, 3, 1),
+                            square(1, 2, 1300, 9, 18, 2, 0, 2), square(2, 23, 21, 3, 11, 3, 1, 2),
+                            square(2, 19, 20, 11, 45, 4, 3, 2), square(0, 5, 5, 2, 2, 3, 1),
                             square(2, 5, 5, 0, 2, 3, 1)}) {
     check_convolution(draws, g, DType::kFloat32);
   }
+}
+
+TEST(Convolution, MatchesLoopsOnLongSumsOverThreeAxes) {
+  Draws draws(11);
+  const Window window = {
+      .size = {2, 3, 2}, .stride = {2, 1, 1}, .dilation = {1, 2, 3}, .pad_before = {1, 2, 1}};
+  for (const DType dtype : {DType::kFloat32, DType::kFloat64})
+    check_convolution(draws, {window, {2, 5, 6, 9, 9}, {2, 3, 6, 9, 19}}, dtype);
 }
 
 TEST(Convolution, WinogradMatchesLoops) {

@@ -146,7 +146,9 @@ bool try_paired_filter_gradient(const Window& window, const Tensor& x, const Ten
                                 Tensor& dfilter) {
   // Fewer would leave a tile too few sums to hide the latency of a multiply-add.
   constexpr int64_t kLeastRows = 5;
-  if (paired_kernels<T>() == nullptr || dy.dim(3) < 4) return false;
+  if (paired_kernels<T>() == nullptr) return false;
+  // Short sums would spend their time adding to the gradient.
+  if (dy.dim(3) < 4 || dy.size() / dy.dim(4) < kBandPixels / 2) return false;
   // The ordinary tile wastes no rows on a few channels, and two vectors keep it busy.
   const bool has_few_channels = x.dim(4) < 8;
   if (has_few_channels && dy.dim(4) > tile_kernels<T>().lanes) return false;

@@ -40,9 +40,11 @@ struct WinogradTiling {
   // channel and one vector of output channels.
   double cost(int64_t per_point) const {
     constexpr double kTransformCost = 9;  // for a point and a vector of channels
+    // A vector that the input channels do not fill is copied first.
+    const int64_t vectors = in_vectors + out_vectors + (ins % lanes != 0 ? 1 : 0);
     return static_cast<double>(points) *
            (static_cast<double>(per_point) * static_cast<double>(ins * out_vectors) +
-            kTransformCost * static_cast<double>(tiles * (in_vectors + out_vectors)));
+            kTransformCost * static_cast<double>(tiles * vectors));
   }
 
   // With a few output channels it has ways to fill its vectors, at so many lanes for each.
