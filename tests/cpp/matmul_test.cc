@@ -56,6 +56,8 @@ TEST(Matmul, MatchesLoopsWhereWorkIsBlockedAndShared) {
     for (int i = 0; i < 4; ++i)
       check_matmul(draws, shape[0], shape[1], shape[2], (i & 1) != 0, (i & 2) != 0);
   }
+  check_matmul(draws, 7, 333, 217, false, false);
+  check_matmul(draws, 140, 150, 1024, false, false);
   check_matmul(draws, 5, 6, 7, false, true, 20, 30);
   check_matmul(draws, 70, 80, 110, true, false, 1, 3);
 }

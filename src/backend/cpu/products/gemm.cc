@@ -46,12 +46,7 @@ class Panels {
     count_ = g.columns <= width_ ? 1 : divide_up(g.columns, width_);
     // Reading B from memory and by panels, the processor can follow only so many rows at once.
     if (has_few_rows && b_bytes() > kMostCachedBytes && count_ > 1) step_depth_ = 32;
-    const bool is_packed =
-        g.b_column_step == 1 && count_ == 1 && g.b_step == kernels_.padded(g.columns);
-    if (g.weights != nullptr && !has_few_rows && !is_packed &&
-        g.rows <= kMostRowsToKeep * (g.b_column_step == 1 ? 1 : 2) &&
-        b_bytes() >= kLeastKeptBytes && b_bytes() <= kMostKeptBytes &&
-        kernels_.padded(g.columns) <= 2 * g.columns) {
+    if (g.weights != nullptr && !has_few_rows && is_worth_keeping()) {
       kept_ =
           g.weights->form({kFormTag, kSize, width_, g.depth, g.columns, g.b_step, g.b_column_step},
                           [&] { return pack_all(); });
@@ -135,6 +130,14 @@ class Panels {
   }
   int64_t kept_offset(int64_t k, int64_t panel) const {
     return panel * width_ * g_.depth + k * width_of(panel);
+  }
+
+  bool is_worth_keeping() const {
+    const bool is_transposed = g_.b_column_step != 1;
+    const int64_t padded = kernels_.padded(g_.columns);
+    const bool is_packed_already = !is_transposed && count_ == 1 && g_.b_step == padded;
+    return !is_packed_already && g_.rows <= kMostRowsToKeep * (is_transposed ? 2 : 1) &&
+           b_bytes() >= kLeastKeptBytes && b_bytes() <= kMostKeptBytes && padded <= 2 * g_.columns;
   }
 
   Tensor pack_all() const {
@@ -250,7 +253,7 @@ Cuts best_cuts(const Gemm<T>& g, const Panels<T>& method, Cuts least, int64_t pa
   const TileKernels<T>& kernels = tile_kernels<T>();
   const int64_t threads = std::min<int64_t>(wanted, thread_count());
   // What fetching an operand costs, as so many more rows and columns.
-  const int64_t more_rows = !method.packs_b() ? 4 : g.b_column_step == 1 ? 7 : 12;
+  const int64_t more_rows = method.packs_b() ? 14 : 4;
   const int64_t more_columns = kernels.lanes * (g.a_step == 1 ? 1 : 2) / 2;
   // Threads fight over cache lines that a cut between panels goes through.
   const int64_t shared_columns = g.columns % kernels.lanes != 0 ? kernels.lanes : 0;

@@ -143,8 +143,8 @@ void multiply_and_pack(const PanelProduct<T>& p, T* to) {
   const T* a[kRows];
   locate(p.a, 0, a);
   Vector<T> sums[kRows][kPanelVectors];
-  FLOWSTONE_UNROLLED for (int r = 0; r < kRows; ++r) {
-    FLOWSTONE_UNROLLED for (int v = 0; v < kPanelVectors; ++v) sums[r][v] = hn::Zero(Tag<T>());
+  FLOWSTONE_UNROLLED for (auto& row : sums) {
+    FLOWSTONE_UNROLLED for (Vector<T>& sum : row) sum = hn::Zero(Tag<T>());
   }
   const Segment& segment = p.segments[0];
   add_steps<T, true>(p, a, segment.a, segment.a + segment.depth * p.a_step, p.b + segment.b, to,
