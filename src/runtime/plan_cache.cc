@@ -15,9 +15,9 @@ constexpr std::size_t kMostBytes = std::size_t{96} << 20;
 
 // In nanoseconds, from the training steps in bench/.
 constexpr double kPlanningPerRequest = 30000;
-constexpr double kPlanningPerNode = 2000;
-constexpr double kSavingPerNode = 50;
-constexpr double kSavingPerElement = 0.1;
+constexpr double kPlanningPerNode = 2500;
+constexpr double kSavingPerNode = 500;
+constexpr double kSavingPerElement = 0.02;
 // A plan that others have pushed out of the processor's caches starts slowly.
 constexpr double kLoadingPerByte = 0.1;
 // A generic plan with this share of instructions more than a specialised one loses the full saving.

@@ -161,18 +161,18 @@ def test_a_large_step_gets_a_plan_for_each_shape_unless_the_generic_one_is_as_sh
     x = tf.placeholder(tf.float32, [None])
     y, session = chain(x), tf.Session()
     assert feeds_line(session, y, x, data(3)) == "feed %0: float32[3]"
-    assert feeds_line(session, y, x, data(300000)) == "feed %0: float32[?]"
+    assert feeds_line(session, y, x, data(900000)) == "feed %0: float32[?]"
     y = tf.tile(tf.reshape(y, [tf.size(x), -1]), [tf.size(x) // tf.size(y), 1])
-    for size in [3, 300000, 300001, 300000]:
+    for size in [3, 900000, 900001, 900000]:
         assert feeds_line(session, y, x, data(size)) == f"feed %0: float32[{size}]"
 
 
 def test_large_folded_constants_follow_the_shapes_they_depend_on():
     x = tf.placeholder(tf.float32, [None])
-    table = data(400000)
+    table = data(1000000)
     y = chain(x * tf.negative(tf.constant(table))[: tf.size(x)])
     session = tf.Session()
-    for size in [300000, 300001, 300000]:
+    for size in [900000, 900001, 900000]:
         feeds = {x: data(size)}
         assert outcome(session, [y], feeds) == outcome(plain_session(), [y], feeds)
 
