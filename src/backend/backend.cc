@@ -51,8 +51,28 @@ void Backend::convolve_filter_gradient(const Window&, const Tensor&, const Tenso
 
 void Backend::pool(Pooling, const Window&, const Tensor&, Tensor&) const { decline("pool"); }
 
-void Backend::pool_gradient(Pooling, const Window&, const Tensor&, const Tensor&, Tensor&) const {
+void Backend::pool_gradient(Pooling, const Window&, const Tensor&, const Tensor&, Tensor&,
+                            const Epilogue&) const {
   decline("pool_gradient");
+}
+
+bool Backend::batch_norm(const BatchNorm&, const Tensor&, Tensor&, Tensor&, Tensor&) const {
+  return false;
+}
+
+bool Backend::batch_norm_gradient(const BatchNorm&, const Tensor&, const Tensor&, const Tensor&,
+                                  Tensor&, Tensor&, Tensor&) const {
+  return false;
+}
+
+void Backend::sparse_product(std::span<const int64_t>, std::span<const int64_t>, const Tensor&,
+                             const Tensor&, Tensor&) const {
+  decline("sparse_product");
+}
+
+void Backend::resize_bilinear(const Tensor&, std::span<const Between>, std::span<const Between>,
+                              Tensor&) const {
+  decline("resize_bilinear");
 }
 
 void Backend::softmax(const Tensor&, bool, Tensor&) const { decline("softmax"); }

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "backend/scalar_program.h"
@@ -13,7 +14,8 @@ namespace flowstone {
 // A strided window on a tensor's elements. Strides count elements and may be zero or negative.
 struct View {
   View(const Tensor& tensor)  // the whole of it
-      : data(const_cast<std::byte*>(tensor.data())),
+      : data(tensor.address()),
+        device(tensor.device()),
         dtype(tensor.dtype()),
         dims(tensor.shape().dims()),
         strides(strides_of(tensor.shape())) {}
@@ -27,6 +29,7 @@ struct View {
   }
 
   std::byte* data;
+  Device* device;  // in whose memory; null is the host
   DType dtype;
   Dims dims;
   Dims strides;
@@ -79,6 +82,27 @@ struct RandomStream {
   std::uint64_t counter_high = 0;
 };
 
+// A position between two pixels of an axis.
+struct Between {
+  int64_t first;
+  int64_t second;
+  float way;
+};
+
+// The operands of a batch normalisation in training, all float32. The channels are the last axis
+// of x, and the others have a number for each.
+struct BatchNorm {
+  const Tensor& x;
+  const Tensor& scale;
+  float epsilon;
+};
+
+// An error that a device found after its primitive had returned.
+struct LateError {
+  int check;  // its place among the unsettled ones
+  Error error;
+};
+
 // The primitives that ops lower to. Callers check shapes and allocate outputs; any tensor may be
 // empty. Arithmetic takes every real dtype that makes sense, and computes the narrow ones in a
 // wider type. No result depends on the number of threads. What a back end does not override, it
@@ -86,6 +110,18 @@ struct RandomStream {
 class Backend {
  public:
   virtual ~Backend() = default;
+
+  // Where outputs belong; null is the host, whose back end takes nothing else. A device's takes
+  // inputs from anywhere, and only queues its work.
+  Device* device() const { return device_; }
+  // Starts the queued work, without waiting.
+  virtual void submit() const {}
+  // Starts it and waits for it.
+  virtual void wait() const {}
+  // A device cannot raise an error about values that only it has, such as a bad index. It goes on
+  // within bounds, and leaves a check for the calling thread to settle before a result is used.
+  virtual int unsettled_checks() const { return 0; }
+  virtual std::optional<LateError> settle_checks() const { return std::nullopt; }
 
   virtual std::unique_ptr<CompiledMap> compile(const ScalarProgram& program) const;
 
@@ -134,13 +170,38 @@ class Backend {
   virtual void pool(Pooling how, const Window& window, const Tensor& x, Tensor& y) const;
   // kMax sends each dy to the first greatest x of its window. kAverage does not look at x.
   virtual void pool_gradient(Pooling how, const Window& window, const Tensor& x, const Tensor& dy,
-                             Tensor& dx) const;
+                             Tensor& dx, const Epilogue& epilogue) const;
+
+  // False if the back end has no primitive for these, and they are to be composed of others. The
+  // variance is the biased one.
+  virtual bool batch_norm(const BatchNorm& norm, const Tensor& offset, Tensor& y, Tensor& mean,
+                          Tensor& variance) const;
+  virtual bool batch_norm_gradient(const BatchNorm& norm, const Tensor& mean,
+                                   const Tensor& variance, const Tensor& dy, Tensor& dx,
+                                   Tensor& dscale, Tensor& doffset) const;
+
+  // out[r, :] = the sum of weights[i] * x[columns[i], :] over the i with rows[i] == r, in the order
+  // of i. The tensors are all float32, float64 or int64; without weights, each is 1. The caller has
+  // checked the indices.
+  virtual void sparse_product(std::span<const int64_t> rows, std::span<const int64_t> columns,
+                              const Tensor& weights, const Tensor& x, Tensor& out) const;
+
+  // Interpolates uint8 or float32 `images` [batch, height, width, channels] along the width and
+  // then the height, into float32 `out`. The caller has checked the positions.
+  virtual void resize_bilinear(const Tensor& images, std::span<const Between> rows,
+                               std::span<const Between> columns, Tensor& out) const;
 
   // Over the last axis.
   virtual void softmax(const Tensor& x, bool logarithm, Tensor& out) const;
 
   // The numbers that TensorFlow draws from this place. kBits fills int32 or int64 with raw words.
   virtual void random(Distribution distribution, RandomStream stream, Tensor& out) const;
+
+ protected:
+  explicit Backend(Device* device = nullptr) : device_(device) {}
+
+ private:
+  Device* device_;
 };
 
 const Backend& cpu_backend();

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/allocator.h"
+#include "core/device.h"
 #include "core/half.h"
 
 namespace flowstone {
@@ -70,6 +71,10 @@ std::string element_text(const Tensor& tensor, int64_t index) {
 
 }  // namespace
 
+struct Tensor::DeviceBuffer : Buffer {
+  void* block = nullptr;
+};
+
 struct Tensor::Forms {
   struct Entry {
     const void* data;
@@ -106,8 +111,49 @@ Tensor::Tensor(DType dtype, Shape shape) : dtype_(dtype), shape_(std::move(shape
   }
 }
 
+Tensor::Tensor(DType dtype, Shape shape, Device* device) {
+  const int64_t count = shape.size();
+  if (device == nullptr || !is_plain(dtype) || count < 0 || count >= int64_t{1} << 56) {
+    *this = Tensor(dtype, std::move(shape));
+    return;
+  }
+  auto buffer = std::make_unique<DeviceBuffer>();
+  buffer->references = 1;
+  buffer->bytes = count * size_of(dtype);
+  try {
+    if (count > 0) buffer->block = device->allocate(buffer->bytes);
+  } catch (const Error& error) {
+    fail(error.code(), "{}, for a {} tensor of shape {}", error.what(), dtype, shape);
+  }
+  data_ = buffer->block;
+  buffer_ = buffer.release();
+  device_ = device;
+  dtype_ = dtype;
+  shape_ = std::move(shape);
+}
+
+Tensor Tensor::on(Device* device) const {
+  if (device == device_ || !*this || !is_plain(dtype_)) return *this;
+  if (device != nullptr && device_ != nullptr) return on_host().on(device);
+  const auto transfer = [&] {
+    Tensor copy(dtype_, shape_, device);
+    if (size() > 0 && device != nullptr) device->upload(data_, copy.data_, bytes());
+    if (size() > 0 && device == nullptr) device_->download(data_, copy.data_, bytes());
+    return copy;
+  };
+  // A constant goes to a device once.
+  const Tensor kept =
+      form({reinterpret_cast<std::intptr_t>(device), static_cast<int64_t>(bytes())}, transfer);
+  return kept ? kept.bitcast(dtype_, shape_) : transfer();
+}
+
+void Tensor::fail_on_device() {
+  fail(Code::kInternal, "host code tried to reach the elements of a tensor on a device");
+}
+
 std::atomic<Tensor::Forms*>* Tensor::forms() const {
-  if (buffer_ == nullptr || header_size(buffer_->bytes) == sizeof(Buffer)) return nullptr;
+  if (buffer_ == nullptr || device_ != nullptr || header_size(buffer_->bytes) == sizeof(Buffer))
+    return nullptr;
   return reinterpret_cast<std::atomic<Forms*>*>(buffer_ + 1);
 }
 
@@ -158,6 +204,11 @@ void Tensor::release() noexcept {
   Buffer* buffer = std::exchange(buffer_, nullptr);
   if (!last) return;
   const std::size_t bytes = buffer->bytes;
+  if (device_ != nullptr) {
+    const std::unique_ptr<DeviceBuffer> owned(static_cast<DeviceBuffer*>(buffer));
+    if (bytes > 0) device_->deallocate(owned->block, bytes);
+    return;
+  }
   void* elements = reinterpret_cast<std::byte*>(buffer) + header_size(bytes);
   if (buffer->dtype == DType::kString) {
     std::destroy_n(static_cast<std::string*>(elements), bytes / sizeof(std::string));
@@ -177,6 +228,7 @@ Tensor& Tensor::operator=(Tensor&& other) noexcept {
   reset();
   buffer_ = std::exchange(other.buffer_, nullptr);
   data_ = other.data_;
+  device_ = std::exchange(other.device_, nullptr);
   dtype_ = std::exchange(other.dtype_, DType::kInvalid);
   shape_ = std::move(other.shape_);
   return *this;
@@ -223,11 +275,13 @@ Tensor Tensor::borrow(DType dtype, Shape shape, const void* data) {
 }
 
 int64_t Tensor::int_at(int64_t index) const {
+  if (device_ != nullptr) return reshaped({size()}).rows(index, index + 1).on_host().int_at(0);
   return with_native_type(dtype_,
                           [&]<class T>(T) { return static_cast<int64_t>(data<T>()[index]); });
 }
 
 double Tensor::double_at(int64_t index) const {
+  if (device_ != nullptr) return reshaped({size()}).rows(index, index + 1).on_host().double_at(0);
   if (dtype_ == DType::kFloat16) return from_float16(data<std::uint16_t>()[index]);
   if (dtype_ == DType::kBFloat16) return from_bfloat16(data<std::uint16_t>()[index]);
   return with_native_type(dtype_,
@@ -235,6 +289,7 @@ double Tensor::double_at(int64_t index) const {
 }
 
 Dims Tensor::to_ints() const {
+  if (device_ != nullptr) return on_host().to_ints();
   Dims values;
   for (int64_t i = 0, count = size(); i < count; ++i) values.push_back(int_at(i));
   return values;
@@ -252,7 +307,7 @@ Tensor Tensor::rows(int64_t first, int64_t last) const {
           first, last, shape_);
   Tensor tensor = *this;
   tensor.shape_[0] = 1;
-  tensor.data_ = tensor.data() + first * tensor.bytes();
+  tensor.data_ = tensor.address() + first * tensor.bytes();
   tensor.shape_[0] = last - first;
   return tensor;
 }
@@ -268,13 +323,19 @@ Tensor Tensor::bitcast(DType dtype, Shape shape) const {
 }
 
 Tensor Tensor::clone() const {
-  Tensor copy(dtype_, shape_);
-  copy_elements(dtype_, data_, copy.data_, size());
+  Tensor copy(dtype_, shape_, device_);
+  if (device_ == nullptr) {
+    copy_elements(dtype_, data_, copy.data_, size());
+  } else if (size() > 0) {
+    device_->copy(data_, copy.data_, bytes());
+  }
   return copy;
 }
 
 bool Tensor::is_identical_to(const Tensor& other) const {
   if (dtype_ != other.dtype_ || shape_ != other.shape_) return false;
+  if (device_ != nullptr || other.device_ != nullptr)
+    return on_host().is_identical_to(other.on_host());
   if (data_ == other.data_ || size() == 0) return true;
   if (is_plain(dtype_)) return std::memcmp(data_, other.data_, bytes()) == 0;
   return dtype_ == DType::kString &&
@@ -282,6 +343,7 @@ bool Tensor::is_identical_to(const Tensor& other) const {
 }
 
 std::string Tensor::summarize(int64_t limit) const {
+  if (device_ != nullptr) return on_host().summarize(limit);
   const int64_t shown = limit < 0 ? size() : std::min(limit, size());
   const Dims strides = strides_of(shape_);
   const auto boundaries_at = [&](int64_t index) {

@@ -12,6 +12,8 @@
 
 namespace flowstone {
 
+class Device;
+
 // A dense row-major array. Copies share their elements, so only whoever made a tensor, or holds
 // the only reference to it, may write to it.
 class Tensor {
@@ -19,6 +21,8 @@ class Tensor {
   Tensor() = default;  // no value at all
   // Numbers are left uninitialised; strings and handles start empty.
   Tensor(DType dtype, Shape shape);
+  // In a device's memory. Null is the host, where strings and handles always stay.
+  Tensor(DType dtype, Shape shape, Device* device);
 
   static Tensor zeros(DType dtype, Shape shape);
   // `value` converted to any real or boolean type.
@@ -36,12 +40,17 @@ class Tensor {
   }
 
   Tensor(const Tensor& other)
-      : buffer_(other.buffer_), data_(other.data_), dtype_(other.dtype_), shape_(other.shape_) {
+      : buffer_(other.buffer_),
+        data_(other.data_),
+        device_(other.device_),
+        dtype_(other.dtype_),
+        shape_(other.shape_) {
     if (buffer_ != nullptr) buffer_->references.fetch_add(1, std::memory_order_relaxed);
   }
   Tensor(Tensor&& other) noexcept
       : buffer_(std::exchange(other.buffer_, nullptr)),
         data_(other.data_),
+        device_(std::exchange(other.device_, nullptr)),
         dtype_(std::exchange(other.dtype_, DType::kInvalid)),
         shape_(std::move(other.shape_)) {}
   Tensor& operator=(const Tensor& other);
@@ -51,6 +60,7 @@ class Tensor {
   explicit operator bool() const { return dtype_ != DType::kInvalid; }
   void reset() noexcept {
     if (buffer_ != nullptr) release();
+    device_ = nullptr;
     dtype_ = DType::kInvalid;
   }
 
@@ -61,13 +71,22 @@ class Tensor {
   int64_t size() const { return shape_.size(); }
   std::size_t bytes() const { return size() * size_of(dtype_); }
 
-  // T is not checked against the dtype.
+  Device* device() const { return device_; }
+  // This tensor if it is there already or cannot move, and otherwise a copy.
+  Tensor on(Device* device) const;
+  Tensor on_host() const { return on(nullptr); }
+  // Of the elements, in the memory that they are in.
+  std::byte* address() const { return static_cast<std::byte*>(data_); }
+
+  // These throw unless the elements are on the host. T is not checked against the dtype.
   template <class T = std::byte>
   T* data() {
+    if (device_ != nullptr) fail_on_device();
     return static_cast<T*>(data_);
   }
   template <class T = std::byte>
   const T* data() const {
+    if (device_ != nullptr) fail_on_device();
     return static_cast<const T*>(data_);
   }
   template <class T>
@@ -79,7 +98,8 @@ class Tensor {
     return {data<T>(), static_cast<std::size_t>(size())};
   }
 
-  // One element, converted. For shapes, axes and messages, not for inner loops.
+  // One element, converted. For shapes, axes and messages, not for inner loops. On a device,
+  // these wait for its work.
   int64_t int_at(int64_t index) const;
   double double_at(int64_t index) const;
   Dims to_ints() const;
@@ -119,14 +139,17 @@ class Tensor {
     std::size_t bytes;  // of the elements
   };
 
+  struct DeviceBuffer;
   struct Forms;
 
-  // Null for a small or borrowed tensor, which has no room for it.
+  // Null for a small or borrowed tensor, or one on a device, which has no room for it.
   std::atomic<Forms*>* forms() const;
   void release() noexcept;
+  [[noreturn]] static void fail_on_device();
 
   Buffer* buffer_ = nullptr;  // null if borrowed
   void* data_ = nullptr;
+  Device* device_ = nullptr;
   DType dtype_ = DType::kInvalid;
   Shape shape_;
 };

@@ -9,7 +9,8 @@ namespace flowstone {
 Tensor& KernelContext::allocate(int i, Shape shape) {
   const bool fits =
       spare_ != nullptr && spare_->dtype() == output_dtype(i) && spare_->shape() == shape;
-  set_output(i, fits ? *std::exchange(spare_, nullptr) : Tensor(output_dtype(i), std::move(shape)));
+  set_output(i,
+             fits ? *std::exchange(spare_, nullptr) : temporary(output_dtype(i), std::move(shape)));
   return *outputs_[i];
 }
 
@@ -23,6 +24,7 @@ void KernelContext::set_output(int i, Tensor value) {
 
 Tensor& KernelContext::variable(int i) {
   Tensor& value = *inputs_[i];
+  if (value.device() != backend_.device()) value = value.on(backend_.device());
   if (value && !value.claim()) value = value.clone();
   return value;
 }
@@ -57,7 +59,7 @@ void KernelContext::run_map(const void* formula, std::span<const Tensor* const> 
   }
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     Tensor& output = *outputs[i];
-    if (!output) output = Tensor(found->outputs[i], shape);
+    if (!output) output = temporary(found->outputs[i], shape);
     require(output.dtype() == found->outputs[i] && output.shape() == shape,
             "a {} result of shape {} does not fit {} of shape {}", found->outputs[i], shape,
             output.dtype(), output.shape());
@@ -79,7 +81,7 @@ Tensor KernelContext::transposed(const Tensor& x, const Dims& permutation) const
     permuted.dims[axis] = original.dims[permutation[axis]];
     permuted.strides[axis] = original.strides[permutation[axis]];
   }
-  Tensor result(x.dtype(), permuted.dims);
+  Tensor result = temporary(x.dtype(), permuted.dims);
   backend_.copy(permuted, result);
   return result;
 }
@@ -87,7 +89,7 @@ Tensor KernelContext::transposed(const Tensor& x, const Dims& permutation) const
 Tensor KernelContext::reduced(Combine how, const Tensor& x, const Dims& axes) const {
   Shape shape = x.shape();
   for (int64_t axis : axes) shape[axis] = 1;
-  Tensor result(x.dtype(), shape);
+  Tensor result = temporary(x.dtype(), shape);
   backend_.reduce(how, x, axes, result);
   return result;
 }

@@ -76,7 +76,8 @@ class KernelContext {
   int num_inputs() const { return static_cast<int>(inputs_.size()); }
   int num_outputs() const { return static_cast<int>(outputs_.size()); }
 
-  // May be borrowed from the caller of the run: what is kept longer must be retained().
+  // May be borrowed from the caller of the run: what is kept longer must be retained(). For a
+  // kernel that runs on a device, it may be anywhere.
   const Tensor& input(int i) const { return *inputs_[i]; }
 
   // What the shape rule found.
@@ -85,6 +86,10 @@ class KernelContext {
   // Allocates the output, uninitialised, with the rule's shape or the given one.
   Tensor& allocate(int i = 0) { return allocate(i, output_shape(i)); }
   Tensor& allocate(int i, Shape shape);
+  // An uninitialised tensor where the back end's outputs belong.
+  Tensor temporary(DType dtype, Shape shape) const {
+    return {dtype, std::move(shape), backend_.device()};
+  }
   // `value` may share its elements with an input.
   void set_output(int i, Tensor value);
 
@@ -100,7 +105,7 @@ class KernelContext {
   // set afterwards. variable() may be changed in place: readers keep the old elements. An op that
   // fails must leave its variables as they were.
   Tensor& variable(int i);
-  void assign(int i, const Tensor& value) { *inputs_[i] = value.retained(); }
+  void assign(int i, const Tensor& value) { *inputs_[i] = value.on(backend_.device()).retained(); }
 
   // The node's state in this session, made from `args` on first use. Threads share it.
   template <class State, class... Args>

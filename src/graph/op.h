@@ -61,6 +61,10 @@ struct OpDef {
 
   Effect effect = Effect::kNone;
 
+  // The kernel reaches its tensors' elements only through the back end or on_host(), so a device
+  // can run it. A map always can.
+  bool runs_on_device = false;
+
   // The outputs only rearrange the elements of the first argument, so partly known shape vectors
   // pass through (Pack, StridedSlice).
   bool rearranges = false;

@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "backend/cpu/products/pool.h"
 #include "ops/common.h"
 #include "ops/views.h"
 #include "ops/window.h"
@@ -84,9 +83,7 @@ void max_grad(KernelContext& k) {
     const Window window = sliding.window(k.output_shape());
     const Tensor x = sliding.for_backend(k, k.input(0));
     const Tensor dy = sliding.for_backend(k, k.input(2));
-    if (k.epilogue() == Epilogue())
-      return k.backend().pool_gradient(Pooling::kMax, window, x, dy, dx);
-    cpu::max_pool_gradient(window, x, dy, dx, k.epilogue());
+    k.backend().pool_gradient(Pooling::kMax, window, x, dy, dx, k.epilogue());
   });
 }
 
@@ -98,7 +95,7 @@ void average_grad(KernelContext& k) {
   const Sliding sliding = sliding_of(k);
   sliding.produce(k, [&](Tensor& dx) {
     k.backend().pool_gradient(Pooling::kAverage, sliding.window(k.output_shape()), dx,
-                              sliding.for_backend(k, k.input(1)), dx);
+                              sliding.for_backend(k, k.input(1)), dx, {});
   });
 }
 

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "backend/cpu/bilinear.h"
 #include "ops/common.h"
 #include "ops/views.h"
 
@@ -228,15 +227,15 @@ void resize(KernelContext& k) {
 void resize_bilinear(KernelContext& k) {
   const Tensor& x = k.input(0);
   const auto positions = [&](int axis) {
-    std::vector<cpu::Between> list;
+    std::vector<Between> list;
     for (const auto& two :
          taps_of(Method::kBilinear, k.node(), x.dim(axis), k.output_shape()[axis])) {
       list.push_back({two[0].source, two[1].source, two[1].weight});
     }
     return list;
   };
-  cpu::resize_bilinear(x.dtype() == DType::kUInt8 ? x : k.cast(x, DType::kFloat32), positions(1),
-                       positions(2), k.allocate());
+  k.backend().resize_bilinear(x.dtype() == DType::kUInt8 ? x : k.cast(x, DType::kFloat32),
+                              positions(1), positions(2), k.allocate());
 }
 
 template <Method kMethod>

@@ -1,7 +1,6 @@
 // Sums of chosen rows of a dense tensor: the sparse matrix product, and sparse segment reductions.
 
 #include "backend/arithmetic_type.h"
-#include "backend/cpu/sparse_product.h"
 #include "ops/sparse.h"
 
 namespace flowstone::sparse {
@@ -14,8 +13,8 @@ Tensor product(KernelContext& k, const Ints& rows, const Ints& columns, const Te
   }
   const DType wide = is_floating(x.dtype()) ? arithmetic_type(x.dtype()) : DType::kInt64;
   Tensor result(wide, Shape{height} + x.shape().slice(1));
-  cpu::sparse_product(rows, columns, weights ? k.cast(weights, wide) : weights, k.cast(x, wide),
-                      result);
+  k.backend().sparse_product(rows, columns, weights ? k.cast(weights, wide) : weights,
+                             k.cast(x, wide), result);
   return k.cast(result, x.dtype());
 }
 

@@ -24,7 +24,7 @@ Term open_slice(Term vector, Term bound, const char* open_side) {
 Tensor extract(KernelContext& k, const Tensor& x, const View& window, const Shape& shape) {
   const int64_t count = shape.size();
   if (count > 0 && is_one_run(window)) {
-    const int64_t first = (window.data - x.data()) / static_cast<int64_t>(size_of(x.dtype()));
+    const int64_t first = (window.data - x.address()) / static_cast<int64_t>(size_of(x.dtype()));
     return x.reshaped({x.size()}).rows(first, first + count).reshaped(shape);
   }
   Tensor result(x.dtype(), shape);

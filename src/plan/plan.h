@@ -75,6 +75,7 @@ struct Instruction {
   Kind kind = Kind::kKernel;
   const Node* node = nullptr;
   int guard = kAlways;  // the instruction runs only while this flag is set
+  int gpu = kNone;      // the one it runs on; kNone is the host
   int frame = 0;        // the loop it is in; 0 is none
   Ids inputs;           // kNone where a kernel writes to a variable
   Ids outputs;

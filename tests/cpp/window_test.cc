@@ -1,7 +1,6 @@
 #include <tuple>
 
 #include "backend/cpu/products/convolution.h"
-#include "backend/cpu/products/pool.h"
 #include "product_checks.h"
 
 namespace flowstone::product_checks {
@@ -287,13 +286,13 @@ void check_pooling(Draws& draws, const Geometry& g, Pooling how, DType dtype) {
   expect_everywhere(dtype, g.out, y,
                     [&](Tensor& out) { cpu_backend().pool(how, g.window, x, out); });
   expect_everywhere(dtype, g.in, dx, [&](Tensor& out) {
-    cpu_backend().pool_gradient(how, g.window, how == Pooling::kMax ? x : Tensor(), dy, out);
+    cpu_backend().pool_gradient(how, g.window, how == Pooling::kMax ? x : Tensor(), dy, out, {});
   });
   if (how != Pooling::kMax) return;
   for (int64_t i = 0; i < x.size(); ++i) dx[i] = xs[i] > 0 ? dx[i] : 0;
   for (const Tensor& gate : {x, x.clone()}) {
     expect_everywhere(dtype, g.in, dx, [&](Tensor& out) {
-      cpu::max_pool_gradient(g.window, x, dy, out, {.gate = &gate});
+      cpu_backend().pool_gradient(Pooling::kMax, g.window, x, dy, out, {.gate = &gate});
     });
   }
 }

@@ -1,14 +1,13 @@
 // Pixels are too short for wide vectors, so this uses the four lanes that every target has.
 
-#include "backend/cpu/bilinear.h"
-
 #include <array>
 #include <cstring>
 #include <vector>
 
+#include "backend/cpu/cpu_backend.h"
 #include "core/thread_pool.h"
 
-namespace flowstone::cpu {
+namespace flowstone {
 namespace {
 
 constexpr int64_t kLanes = 4;
@@ -86,8 +85,8 @@ class StretchedRows {
 
 }  // namespace
 
-void resize_bilinear(const Tensor& images, std::span<const Between> rows,
-                     std::span<const Between> columns, Tensor& out) {
+void CpuBackend::resize_bilinear(const Tensor& images, std::span<const Between> rows,
+                                 std::span<const Between> columns, Tensor& out) const {
   constexpr int64_t kGrainElements = int64_t{1} << 16;
   if (out.size() == 0) return;
   const int64_t height = out.dim(1);
@@ -109,4 +108,4 @@ void resize_bilinear(const Tensor& images, std::span<const Between> rows,
                   });
 }
 
-}  // namespace flowstone::cpu
+}  // namespace flowstone

@@ -35,7 +35,11 @@ class CpuBackend final : public Backend {
                                 Tensor& dfilter) const override;
   void pool(Pooling how, const Window& window, const Tensor& x, Tensor& y) const override;
   void pool_gradient(Pooling how, const Window& window, const Tensor& x, const Tensor& dy,
-                     Tensor& dx) const override;
+                     Tensor& dx, const Epilogue& epilogue) const override;
+  void sparse_product(std::span<const int64_t> rows, std::span<const int64_t> columns,
+                      const Tensor& weights, const Tensor& x, Tensor& out) const override;
+  void resize_bilinear(const Tensor& images, std::span<const Between> rows,
+                       std::span<const Between> columns, Tensor& out) const override;
 };
 
 }  // namespace flowstone

@@ -1,13 +1,12 @@
-#include "backend/cpu/sparse_product.h"
-
 #include <algorithm>
 #include <cstring>
 #include <numeric>
 #include <vector>
 
+#include "backend/cpu/cpu_backend.h"
 #include "core/thread_pool.h"
 
-namespace flowstone::cpu {
+namespace flowstone {
 namespace {
 
 constexpr int64_t kProductsPerThread = 1 << 16;
@@ -71,8 +70,8 @@ void multiply(std::span<const int64_t> rows, std::span<const int64_t> columns,
 
 }  // namespace
 
-void sparse_product(std::span<const int64_t> rows, std::span<const int64_t> columns,
-                    const Tensor& weights, const Tensor& x, Tensor& out) {
+void CpuBackend::sparse_product(std::span<const int64_t> rows, std::span<const int64_t> columns,
+                                const Tensor& weights, const Tensor& x, Tensor& out) const {
   if (out.size() == 0) return;
   if (x.dtype() == DType::kFloat32) return multiply<float>(rows, columns, weights, x, out);
   if (x.dtype() == DType::kFloat64) return multiply<double>(rows, columns, weights, x, out);
@@ -80,4 +79,4 @@ void sparse_product(std::span<const int64_t> rows, std::span<const int64_t> colu
   multiply<std::uint64_t>(rows, columns, weights, x, out);
 }
 
-}  // namespace flowstone::cpu
+}  // namespace flowstone

@@ -3,13 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
-#include "backend/cpu/bilinear.h"
 #include "ops/common.h"
 
 namespace flowstone {
 namespace {
 
-struct GridLine : cpu::Between {
+struct GridLine : Between {
   bool is_inside;
   float along;  // from the box's first edge to its second
 };

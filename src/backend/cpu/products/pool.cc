@@ -1,5 +1,3 @@
-#include "backend/cpu/products/pool.h"
-
 #include <limits>
 
 #include "backend/cpu/cpu_backend.h"
@@ -232,19 +230,16 @@ void CpuBackend::pool(Pooling how, const Window& window, const Tensor& x, Tensor
 }
 
 void CpuBackend::pool_gradient(Pooling how, const Window& window, const Tensor& x, const Tensor& dy,
-                               Tensor& dx) const {
-  products::pool_widened(how, window, how == Pooling::kMax ? x : dy, &dy, false, dx);
-}
-
-void cpu::max_pool_gradient(const Window& window, const Tensor& x, const Tensor& dy, Tensor& dx,
-                            const Epilogue& epilogue) {
+                               Tensor& dx, const Epilogue& epilogue) const {
+  const Tensor& image = how == Pooling::kMax ? x : dy;
+  if (epilogue == Epilogue()) return products::pool_widened(how, window, image, &dy, false, dx);
   products::check_epilogue(epilogue, dx);
   // Only a window's maximum gets a gradient, so only that has to pass the gate.
-  if (epilogue.gate != nullptr && epilogue.gate->data() == x.data() &&
+  if (how == Pooling::kMax && epilogue.gate != nullptr && epilogue.gate->data() == x.data() &&
       epilogue == Epilogue{.gate = epilogue.gate})
     return products::pool_widened(Pooling::kMax, window, x, &dy, true, dx);
   Tensor sums = products::room_for_sums(epilogue, dx);
-  products::pool_widened(Pooling::kMax, window, x, &dy, false, sums);
+  products::pool_widened(how, window, image, &dy, false, sums);
   products::finish_all(epilogue, sums, dx);
 }
 
