@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace flowstone::cuda {
+
+// One of NVIDIA's shared libraries, which stays loaded for as long as the process.
+class Library {
+ public:
+  // Looks in the library folders and then in the system's places. Throws FailedPrecondition.
+  explicit Library(std::string soname);
+
+  // Throws FailedPrecondition if the library lacks it.
+  void* symbol(const char* name) const;
+  // The one that it was found in.
+  std::string folder() const;
+
+ private:
+  std::string soname_;
+  void* handle_ = nullptr;
+};
+
+// Set once, before any library is loaded.
+std::vector<std::string>& library_folders();
+
+}  // namespace flowstone::cuda
+
+#define FLOWSTONE_CUDA_QUOTE(name) #name
+// Declares a member that points to the function `name` of the member `library`. The name is
+// expanded first, as NVIDIA's headers map many to versioned ones:
+//   struct Blas { Library library{"libcublas.so.13"}; FLOWSTONE_CUDA_FUNCTION(cublasCreate); };
+#define FLOWSTONE_CUDA_FUNCTION(name)                               \
+  decltype(&::name) name = /* NOLINT(bugprone-macro-parentheses) */ \
+      reinterpret_cast<decltype(&::name)>(library.symbol(FLOWSTONE_CUDA_QUOTE(name)))
