@@ -167,6 +167,8 @@ void bind_ops(nb::module_& module) {
       .def_prop_ro("attrs", [](const Op& op) { return op.attrs; })
       .def_prop_ro("has_gradient", [](const Op& op) { return op.gradient != nullptr; })
       .def_prop_ro("stops_gradient", [](const Op& op) { return op.gradient == no_gradient; })
+      .def_prop_ro("runs_on_device",
+                   [](const Op& op) { return op.runs_on_device || op.map != nullptr; })
       .def_prop_ro("is_stateful", [](const Op& op) { return op.effect != Effect::kNone; });
   module.def("find_op", find_op, nb::rv_policy::reference);
   module.def("op_names", op_names);

@@ -16,6 +16,8 @@ registry. A graph that needs another op is refused with that op's name.
 | **Bold** | Applies its gradient. |
 | Plain | Stops there: no output varies smoothly with an input. |
 | † | Raises `LookupError` if a gradient has to pass through: the op has no rule. |
+
+ᴳ marks an op that can run on a [GPU](devices.md). The others run on the CPU.
 """
 
 # Their rules are part of the differentiation of branches and loops, not of the registry.
@@ -25,10 +27,11 @@ CONTROL_FLOW = {"Enter", "Exit", "Merge", "NextIteration", "Switch"}
 def entry(name: str) -> str:
     op = _engine.find_op(name)
     assert op is not None
+    place = "ᴳ" if op.runs_on_device else ""
     if op.stops_gradient or not op.arguments or not op.results:
-        return name
+        return name + place
     has_gradient = op.has_gradient or name.removeprefix("Ref") in CONTROL_FLOW
-    return f"**{name}**" if has_gradient else f"{name}†"
+    return f"**{name}**{place}" if has_gradient else f"{name}†{place}"
 
 
 def page() -> str:

@@ -39,6 +39,7 @@ class Op:
     attrs: list[AttrSpec]
     has_gradient: bool
     stops_gradient: bool  # its rule is that there is none, as for Shape or Floor
+    runs_on_device: bool
     is_stateful: bool
 
 def find_op(name: str) -> Op | None: ...

@@ -122,7 +122,7 @@ void scatter_nd(KernelContext& k) {
   const int64_t depth = k.input(1).dim(-1);
   const Shape axes = k.input(0).shape().slice(0, depth);
   const int64_t width = k.input(0).shape().slice(depth).size();
-  const Tensor positions = flat_positions(k.input(1), axes);
+  const Tensor positions = flat_positions(k.input(1).on_host(), axes);
   const Tensor updates = k.input(2).reshaped({positions.size(), width});
   Tensor rows = k.variable(0).reshaped({axes.size(), width});
   k.backend().scatter(kHow, positions, updates, rows);
@@ -134,7 +134,8 @@ constexpr OpDef writer(std::string_view signature, void (*shape)(ShapeContext&),
           .shape = shape,
           .gradient = no_gradient,
           .kernel = kernel,
-          .effect = effect};
+          .effect = effect,
+          .runs_on_device = true};
 }
 
 // clang-format off
@@ -164,11 +165,13 @@ const OpDef kOps[] = {
      .gradient = no_gradient,
      .kernel = assign,
      .effect = Effect::kOverwrite,
+     .runs_on_device = true,
      .allows_uninitialized = true},
     {.signature = "AssignVariableOp(resource: Var, value: dtype) -> (); dtype: type",
      .shape = assign_resource_shape,
      .kernel = assign,
      .effect = Effect::kOverwrite,
+     .runs_on_device = true,
      .allows_uninitialized = true},
     writer("AssignAdd(ref: Ref(T), value: T) -> (output_ref: Ref(T)); T: number; "
            "use_locking: bool = false",

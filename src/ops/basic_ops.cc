@@ -26,7 +26,7 @@ void default_shape(ShapeContext& c) {
 }
 
 void check_assertion(KernelContext& k) {
-  if (*k.input(0).data<bool>()) return;
+  if (*k.input(0).on_host().data<bool>()) return;
   std::string message = "assertion failed:";
   for (int i = 1; i < k.num_inputs(); ++i) {
     message += " [" + k.input(i).summarize(k.attr("summarize").as_int()) + "]";
@@ -40,25 +40,29 @@ constexpr OpDef identity(std::string_view signature, void (*gradient)(GradientCo
           .gradient = gradient,
           .kernel = forward_input,
           .is_identity = always,
+          .runs_on_device = true,
           .rearranges = true};
 }
 
 const OpDef kOps[] = {
     {.signature = "Const() -> (output: dtype); value: tensor; dtype: type",
      .shape = constant_shape,
-     .kernel = [](KernelContext& k) { k.set_output(0, k.attr("value").as_tensor()); }},
+     .kernel = [](KernelContext& k) { k.set_output(0, k.attr("value").as_tensor()); },
+     .runs_on_device = true},
     // Placeholders count as stateful so that nothing takes their values for known.
     {.signature = "Placeholder() -> (output: dtype); dtype: type; shape: shape = ?",
      .shape = [](ShapeContext& c) { c.set_output(0, c.attr("shape").as_shape()); },
      .kernel = missing_feed,
-     .effect = Effect::kStateful},
+     .effect = Effect::kStateful,
+     .runs_on_device = true},
     {.signature =
          "PlaceholderWithDefault(input: dtype) -> (output: dtype); dtype: type; shape: shape",
      .shape = default_shape,
      .gradient = pass_gradient,
      .kernel = forward_input,
      .is_identity = [](const ShapeContext& c) { return c.output(0).covers(c.input(0)); },
-     .effect = Effect::kStateful},
+     .effect = Effect::kStateful,
+     .runs_on_device = true},
     identity("Identity(input: T) -> (output: T); T: type", pass_gradient),
     identity("RefIdentity(input: Ref(T)) -> (output: Ref(T)); T: type", pass_gradient),
     identity("Snapshot(input: T) -> (output: T); T: type", pass_gradient),
@@ -80,8 +84,9 @@ const OpDef kOps[] = {
      .kernel =
          [](KernelContext& k) {
            for (int i = 0; i < k.num_inputs(); ++i) k.set_output(i, k.input(i));
-         }},
-    {.signature = "NoOp() -> ()"},
+         },
+     .runs_on_device = true},
+    {.signature = "NoOp() -> ()", .runs_on_device = true},
     {.signature = "Assert(condition: bool, data: T) -> (); T: list(type); summarize: int = 3",
      .shape =
          [](ShapeContext& c) {
@@ -89,7 +94,8 @@ const OpDef kOps[] = {
                    "the condition must be a scalar");
          },
      .kernel = check_assertion,
-     .effect = Effect::kStateful},
+     .effect = Effect::kStateful,
+     .runs_on_device = true},
 };
 const OpRegistration kRegistration(kOps);
 

@@ -59,7 +59,8 @@ const OpDef kOps[] = {
      .gradient = bias_add_gradient,
      .map = add,
      .map_applies = [](const ShapeContext& c) { return !Channels::are_first(c.node()); },
-     .kernel = add_along_channels},
+     .kernel = add_along_channels,
+     .runs_on_device = true},
     {.signature = "BiasAddV1(value: T, bias: T) -> (output: T); T: number",
      .shape = bias_add_shape,
      .gradient = bias_add_gradient,
@@ -69,7 +70,8 @@ const OpDef kOps[] = {
      .shape = bias_grad_shape,
      .gradient = bias_grad_gradient,
      .kernel = bias_grad,
-     .rows = bias_grad_rows},
+     .rows = bias_grad_rows,
+     .runs_on_device = true},
 };
 const OpRegistration kRegistration(kOps);
 

@@ -262,7 +262,8 @@ const OpDef kOps[] = {
      .shape = add_n_shape,
      .gradient = add_n_gradient,
      .map = add_n_map,
-     .kernel = add_lists},
+     .kernel = add_lists,
+     .runs_on_device = true},
     {.signature = "AccumulateNV2(inputs: N * T) -> (sum: T); N: int; T: number; shape: shape",
      .shape = accumulate_shape,
      .gradient = add_n_gradient,
@@ -270,7 +271,8 @@ const OpDef kOps[] = {
     {.signature = "BroadcastGradientArgs(s0: T, s1: T) -> (r0: T, r1: T); T: index = int32",
      .shape = gradient_axes_shape,
      .gradient = no_gradient,
-     .kernel = gradient_axes_kernel},
+     .kernel = gradient_axes_kernel,
+     .runs_on_device = true},
 };
 const OpRegistration kRegistration(kOps);
 

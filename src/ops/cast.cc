@@ -39,7 +39,8 @@ const OpDef kOps[] = {
      .map = cast_map,
      .map_applies = cast_computes,
      .kernel = cast_kernel,
-     .is_identity = [](const ShapeContext& c) { return c.dtype(0) == c.attr("DstT").as_dtype(); }},
+     .is_identity = [](const ShapeContext& c) { return c.dtype(0) == c.attr("DstT").as_dtype(); },
+     .runs_on_device = true},
 };
 const OpRegistration kRegistration(kOps);
 

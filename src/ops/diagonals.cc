@@ -82,15 +82,18 @@ const OpDef kOps[] = {
     {.signature = "Diag(diagonal: T) -> (output: T); T: number",
      .shape = whole_diag_rule,
      .gradient = [](GradientContext& g) { g.set(0, g.op("DiagPart", {g.grad()})); },
-     .kernel = whole_diag_kernel},
+     .kernel = whole_diag_kernel,
+     .runs_on_device = true},
     {.signature = "DiagPart(input: T) -> (diagonal: T); T: number",
      .shape = whole_diag_part_rule,
      .gradient = [](GradientContext& g) { g.set(0, g.op("Diag", {g.grad()})); },
-     .kernel = whole_diag_part_kernel},
+     .kernel = whole_diag_part_kernel,
+     .runs_on_device = true},
     {.signature = "MatrixDiag(diagonal: T) -> (output: T); T: type",
      .shape = diag_rule,
      .gradient = [](GradientContext& g) { g.set(0, g.op("MatrixDiagPart", {g.grad()})); },
-     .kernel = diag_kernel},
+     .kernel = diag_kernel,
+     .runs_on_device = true},
     {.signature = "MatrixDiagPart(input: T) -> (diagonal: T); T: type",
      .shape = [](ShapeContext& c) { c.set_output(0, diagonal_shape(c.with_rank_at_least(0, 2))); },
      .gradient =
@@ -98,11 +101,13 @@ const OpDef kOps[] = {
            g.set(0, g.op("MatrixSetDiag", {zeros_like(g.input(0)), g.grad()}));
          },
      .kernel = diag_part_kernel,
+     .runs_on_device = true,
      .rearranges = true},
     {.signature = "MatrixSetDiag(input: T, diagonal: T) -> (output: T); T: type",
      .shape = set_diag_rule,
      .gradient = set_diag_gradient,
-     .kernel = set_diag_kernel},
+     .kernel = set_diag_kernel,
+     .runs_on_device = true},
 };
 const OpRegistration kRegistration(kOps);
 

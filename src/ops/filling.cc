@@ -1,5 +1,6 @@
 // Ops that make a tensor from one or two values.
 
+#include "ops/math_support.h"
 #include "ops/tensor_list.h"
 #include "ops/views.h"
 
@@ -39,7 +40,27 @@ void one_hot_rule(ShapeContext& c) {
   c.set_output(0, result);
 }
 
+// One pass, for which the host need not see the indices.
+void one_hot_by_comparing(KernelContext& k) {
+  Tensor& out = k.allocate();
+  if (out.size() == 0) return;
+  const int axis = one_hot_axis(k.attr("axis"), k.input(0).rank());
+  Shape spaced = out.shape();
+  spaced[axis] = 1;
+  Dims column(out.rank() - axis, 1);
+  column[0] = out.dim(axis);
+  k.map_into(
+      {&out},
+      [](Expr index, Expr place, Expr on, Expr off) {
+        return select(equal(cast(index, DType::kInt64), place), on, off);
+      },
+      k.input(0).reshaped(spaced), multiples_of(1, column), k.input(2), k.input(3));
+}
+
 void one_hot_kernel(KernelContext& k) {
+  if (k.backend().device() != nullptr && math::is_computable(k.output_dtype())) {
+    return one_hot_by_comparing(k);
+  }
   const Tensor indices = as_int64(k, k.input(0));
   const int64_t depth = k.input(1).int_at(0);
   const int64_t inner = indices.shape().slice(one_hot_axis(k.attr("axis"), indices.rank())).size();
@@ -63,7 +84,8 @@ const OpDef kOps[] = {
                   "index_type: index = int32",
      .shape = fill_rule,
      .gradient = fill_gradient,
-     .kernel = [](KernelContext& k) { spread(k, k.input(1), k.allocate()); }},
+     .kernel = [](KernelContext& k) { spread(k, k.input(1), k.allocate()); },
+     .runs_on_device = true},
     {.signature = "ZerosLike(x: T) -> (y: T); T: type",
      .shape = shape_of_input,
      .gradient = no_gradient,
@@ -71,16 +93,19 @@ const OpDef kOps[] = {
          [](KernelContext& k) {
            if (k.output_dtype() == DType::kVariant) return zeros_like_list(k);
            allocate_zeros(k, k.output_shape());
-         }},
+         },
+     .runs_on_device = true},
     {.signature = "OnesLike(x: T) -> (y: T); T: {number, bool}",
      .shape = shape_of_input,
      .gradient = no_gradient,
-     .kernel = [](KernelContext& k) { spread(k, one_of(k.output_dtype()), k.allocate()); }},
+     .kernel = [](KernelContext& k) { spread(k, one_of(k.output_dtype()), k.allocate()); },
+     .runs_on_device = true},
     {.signature = "OneHot(indices: TI, depth: int32, on_value: T, off_value: T) -> (output: T); "
                   "axis: int = -1; T: type; TI: {uint8, index} = int64",
      .shape = one_hot_rule,
      .gradient = no_gradient,
-     .kernel = one_hot_kernel},
+     .kernel = one_hot_kernel,
+     .runs_on_device = true},
 };
 const OpRegistration kRegistration(kOps);
 

@@ -226,7 +226,8 @@ constexpr OpDef tensor_scatter(std::string_view signature) {
   return {.signature = signature,
           .shape = tensor_scatter_rule,
           .gradient = tensor_scatter_gradient<kHow>,
-          .kernel = tensor_scatter_kernel<kHow>};
+          .kernel = tensor_scatter_kernel<kHow>,
+          .runs_on_device = true};
 }
 
 void gather_rows(RowContext& c) {
@@ -240,6 +241,7 @@ const OpDef kOps[] = {
      .gradient = gather_gradient,
      .kernel = gather_kernel,
      .rows = gather_rows,
+     .runs_on_device = true,
      .rearranges = true},
     {.signature = "GatherV2(params: Tparams, indices: Tindices, axis: Taxis) -> (output: Tparams); "
                   "batch_dims: int = 0; Tparams: type; Tindices: index; Taxis: index",
@@ -247,6 +249,7 @@ const OpDef kOps[] = {
      .gradient = gather_gradient,
      .kernel = gather_kernel,
      .rows = gather_rows,
+     .runs_on_device = true,
      .rearranges = true},
     {.signature = "ResourceGather(resource: Var, indices: Tindices) -> (output: dtype); "
                   "batch_dims: int = 0; validate_indices: bool = true; dtype: type; "
@@ -255,19 +258,22 @@ const OpDef kOps[] = {
      .gradient = gather_gradient,
      .kernel = gather_kernel,
      .rows = gather_rows,
-     .effect = Effect::kStateful},
+     .effect = Effect::kStateful,
+     .runs_on_device = true},
     {.signature = "GatherNd(params: Tparams, indices: Tindices) -> (output: Tparams); "
                   "Tparams: type; Tindices: index",
      .shape = gather_nd_rule,
      .gradient = gather_nd_gradient,
      .kernel = gather_nd_kernel,
+     .runs_on_device = true,
      .rearranges = true},
     {.signature = "ResourceGatherNd(resource: Var, indices: Tindices) -> (output: dtype); "
                   "dtype: type; Tindices: index",
      .shape = gather_nd_rule,
      .gradient = gather_nd_gradient,
      .kernel = gather_nd_kernel,
-     .effect = Effect::kStateful},
+     .effect = Effect::kStateful,
+     .runs_on_device = true},
     {.signature = "ScatterNd(indices: Tindices, updates: T, shape: Tindices) -> (output: T); "
                   "T: type; Tindices: index",
      .shape = scatter_nd_rule,
@@ -275,7 +281,8 @@ const OpDef kOps[] = {
          [](GradientContext& g) {
            g.set(1, g.op("GatherNd", {g.grad(), g.input(0)}));
          },
-     .kernel = scatter_nd_kernel},
+     .kernel = scatter_nd_kernel,
+     .runs_on_device = true},
     tensor_scatter<Combine::kReplace>("TensorScatterUpdate(tensor: T, indices: Tindices, updates: "
                                       "T) -> (output: T); T: type; Tindices: index"),
     tensor_scatter<Combine::kSum>("TensorScatterAdd(tensor: T, indices: Tindices, updates: T) -> "

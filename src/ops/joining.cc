@@ -177,24 +177,28 @@ const OpDef kOps[] = {
      .shape = pack_rule,
      .gradient = pack_gradient,
      .kernel = pack_kernel,
+     .runs_on_device = true,
      .rearranges = true},
     {.signature = "Concat(concat_dim: int32, values: N * T) -> (output: T); N: int; T: type",
      .shape = concat_rule,
      .gradient = concat_gradient,
      .kernel = concat_kernel,
-     .rows = concat_rows},
+     .rows = concat_rows,
+     .runs_on_device = true},
     {.signature = "ConcatV2(values: N * T, axis: Tidx) -> (output: T); N: int; T: type; "
                   "Tidx: index = int32",
      .shape = concat_rule,
      .gradient = concat_gradient,
      .kernel = concat_kernel,
      .rows = concat_rows,
+     .runs_on_device = true,
      .rearranges = true},
     {.signature = "ConcatOffset(concat_dim: int32, shape: N * int32) -> (offset: N * int32); "
                   "N: int",
      .shape = concat_offset_rule,
      .gradient = no_gradient,
-     .kernel = concat_offset_kernel},
+     .kernel = concat_offset_kernel,
+     .runs_on_device = true},
 };
 const OpRegistration kRegistration(kOps);
 

@@ -30,10 +30,10 @@ Tensor sum_neighbours(KernelContext& k, const Tensor& x) {
   if (radius == 0) return x;
   const Shape spaced = {pixels, channels + radius};
   const int64_t length = spaced.size();
-  const Tensor padded = Tensor::zeros(x.dtype(), {length + 2 * radius});
+  const Tensor padded = zeros(k, x.dtype(), {length + 2 * radius});
   const auto shifted = [&](int64_t by) { return padded.rows(radius + by, radius + by + length); };
   insert(k, x, View(shifted(0).reshaped(spaced)).narrow(1, 0, channels));
-  Tensor sums(x.dtype(), {length});
+  Tensor sums = k.temporary(x.dtype(), {length});
   for (int64_t by = 1; by <= radius; ++by) {
     k.map_into(
         {&sums}, [](Expr sum, Expr left, Expr right) { return sum + left + right; },
@@ -117,11 +117,13 @@ const OpDef kOps[] = {
     {.signature = "LRN(input: T)" FLOWSTONE_RESPONSE,
      .shape = response_shape,
      .gradient = response_gradient,
-     .kernel = normalize},
+     .kernel = normalize,
+     .runs_on_device = true},
     {.signature = "LRNGrad(input_grads: T, input_image: T, output_image: T)" FLOWSTONE_RESPONSE,
      .shape = response_shape,
      .gradient = response_grad_gradient,
-     .kernel = normalize_grad},
+     .kernel = normalize_grad,
+     .runs_on_device = true},
 };
 const OpRegistration kRegistration(kOps);
 

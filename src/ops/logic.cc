@@ -30,7 +30,7 @@ void approximate_equal_map(MapContext& m) {
 void check_numerics_kernel(KernelContext& k) {
   const Tensor x = k.input(0).reshaped({k.input(0).size()});
   const auto any = [&](const Tensor& flags) {
-    return *k.reduced(Combine::kMax, flags, {0}).data<bool>();
+    return k.reduced(Combine::kMax, flags, {0}).int_at(0) != 0;
   };
   if (any(k.map([](Expr v) { return ~(abs(v) < INFINITY); }, x))) {
     const bool has_inf = any(k.map([](Expr v) { return equal(abs(v), INFINITY); }, x));
@@ -80,20 +80,28 @@ void expand_select(Expansion& e) {
 
 void select_map(MapContext& m) { m.set(select(m[0], m[1], m[2])); }
 
-void select_into_output(KernelContext& k, const Tensor& condition) {
-  Tensor& out = k.allocate();
-  if (is_computable(out.dtype())) {
-    k.map_into(
-        {&out}, [](Expr c, Expr a, Expr b) { return select(c, a, b); }, condition, k.input(1),
-        k.input(2));
-    return;
-  }
+// Of strings and the like, which no map can hold.
+Tensor select_on_host(const Tensor& condition, const Tensor& a, const Tensor& b,
+                      const Shape& shape) {
+  Tensor out(a.dtype(), shape);
   const std::size_t width = size_of(out.dtype());
   for (int64_t i = 0; i < out.size(); ++i) {
-    const bool first = condition.data<bool>()[broadcast_source(condition.shape(), out.shape(), i)];
-    const Tensor& branch = k.input(first ? 1 : 2);
-    const int64_t source = broadcast_source(branch.shape(), out.shape(), i);
+    const Tensor& branch =
+        condition.data<bool>()[broadcast_source(condition.shape(), shape, i)] ? a : b;
+    const int64_t source = broadcast_source(branch.shape(), shape, i);
     copy_elements(out.dtype(), branch.data() + source * width, out.data() + i * width, 1);
+  }
+  return out;
+}
+
+void select_into_output(KernelContext& k, const Tensor& condition) {
+  if (is_computable(k.output_dtype())) {
+    k.map_into(
+        {&k.allocate()}, [](Expr c, Expr a, Expr b) { return select(c, a, b); }, condition,
+        k.input(1), k.input(2));
+  } else {
+    k.set_output(0, select_on_host(condition.on_host(), k.input(1).on_host(), k.input(2).on_host(),
+                                   k.output_shape()));
   }
 }
 
@@ -187,7 +195,8 @@ const OpDef kOps[] = {
     {.signature = "CheckNumerics(tensor: T) -> (output: T); T: floating; message: string",
      .shape = shape_of_input,
      .gradient = check_numerics_gradient,
-     .kernel = check_numerics_kernel},
+     .kernel = check_numerics_kernel,
+     .runs_on_device = true},
 
     {.signature = "Select(condition: bool, t: T, e: T) -> (output: T); T: type",
      .shape = select_shape,
@@ -195,12 +204,14 @@ const OpDef kOps[] = {
      .map = select_map,
      .map_applies = select_broadcasts,
      .kernel = select_kernel,
-     .expand = expand_select},
+     .expand = expand_select,
+     .runs_on_device = true},
     {.signature = "SelectV2(condition: bool, t: T, e: T) -> (output: T); T: type",
      .shape = select_v2_shape,
      .gradient = select_v2_gradient,
      .map = select_map,
-     .kernel = [](KernelContext& k) { select_into_output(k, k.input(0)); }},
+     .kernel = [](KernelContext& k) { select_into_output(k, k.input(0)); },
+     .runs_on_device = true},
 };
 const OpRegistration kRegistration(kOps);
 

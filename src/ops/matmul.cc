@@ -118,7 +118,8 @@ const OpDef kOps[] = {
      .kernel = [](KernelContext& k) { multiply(k, k.input(0), k.input(1), kTransposeFlags); },
      .rows = matmul_rows,
      .flops = product_flops<kTransposeFlags>,
-     .takes_epilogue = always},
+     .takes_epilogue = always,
+     .runs_on_device = true},
     {.signature = "SparseMatMul(a: Ta, b: Tb) -> (product: float32); transpose_a: bool = false; "
                   "transpose_b: bool = false; a_is_sparse: bool = false; "
                   "b_is_sparse: bool = false; Ta: {float32, bfloat16} = float32; "
@@ -126,7 +127,8 @@ const OpDef kOps[] = {
      .shape = matmul_shape,
      .gradient = matmul_gradient,
      .kernel = sparse_kernel,
-     .flops = product_flops<kTransposeFlags>},
+     .flops = product_flops<kTransposeFlags>,
+     .runs_on_device = true},
     {.signature = "BatchMatMul(x: T, y: T) -> (output: T); T: {floating, complex, index}; "
                   "adj_x: bool = false; adj_y: bool = false",
      .shape = batch_shape<merge>,
@@ -134,7 +136,8 @@ const OpDef kOps[] = {
      .kernel = batch_kernel,
      .rows = batch_rows,
      .flops = product_flops<kAdjointFlags>,
-     .takes_epilogue = always},
+     .takes_epilogue = always,
+     .runs_on_device = true},
     {.signature = "BatchMatMulV2(x: T, y: T) -> (output: T); T: {floating, complex, index}; "
                   "adj_x: bool = false; adj_y: bool = false",
      .shape = batch_shape<broadcast>,
@@ -142,7 +145,8 @@ const OpDef kOps[] = {
      .kernel = batch_kernel,
      .rows = batch_rows,
      .flops = product_flops<kAdjointFlags>,
-     .takes_epilogue = always},
+     .takes_epilogue = always,
+     .runs_on_device = true},
 };
 const OpRegistration kRegistration(kOps);
 

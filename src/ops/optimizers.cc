@@ -178,7 +178,7 @@ using RunPass = void (*)(KernelContext&, const Pass&);
 
 void step_rows(KernelContext& k, const Layout& layout, const Tensor& all_grads, const Pass& whole,
                RunPass run) {
-  const Tensor& indices = k.input(layout.indices);
+  const Tensor indices = k.input(layout.indices).on_host();
   int64_t first = 0;
   for (const int64_t last : distinct_stretches(indices, k.input(0).dim(0))) {
     const Tensor some = indices.rows(first, last);
@@ -187,7 +187,7 @@ void step_rows(KernelContext& k, const Layout& layout, const Tensor& all_grads, 
     Pass pass = whole;
     pass.operands[layout.grad] = &grad;
     for (int i = 0; i < layout.variables; ++i) {
-      rows[i] = Tensor(grad.dtype(), grad.shape());
+      rows[i] = k.temporary(grad.dtype(), grad.shape());
       k.backend().gather(*whole.variables[i], 0, some, rows[i]);
       pass.operands[i] = pass.variables[i] = &rows[i];
     }
@@ -245,7 +245,11 @@ void step_by(KernelContext& k, bool condition) {
 }
 
 bool is_nesterov(const KernelContext& k) { return k.attr("use_nesterov").as_bool(); }
-bool takes_root(const KernelContext& k) { return k.input(k.num_inputs() - 1).double_at(0) == -0.5; }
+// A power on a device is not worth waiting for: the general formula serves.
+bool takes_root(const KernelContext& k) {
+  const Tensor& power = k.input(k.num_inputs() - 1);
+  return power.device() == nullptr && power.double_at(0) == -0.5;
+}
 
 struct Optimizer {
   std::string_view name;
@@ -316,7 +320,8 @@ std::span<const OpDef> every_spelling() {
             {.signature = signatures.emplace_back(signature_of(optimizer, resource, sparse)),
              .shape = step_shape,
              .kernel = optimizer.kernel,
-             .effect = Effect::kUpdate});
+             .effect = Effect::kUpdate,
+             .runs_on_device = true});
       }
     }
   }

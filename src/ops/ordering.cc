@@ -54,8 +54,8 @@ void nth_element_kernel(KernelContext& k) {
   const Tensor& x = k.input(0);
   const int64_t n = k.input(1).int_at(0);
   const int64_t count = k.attr("reverse").as_bool() ? n + 1 : x.dim(-1) - n;
-  Tensor values(x.dtype(), k.output_shape() + Shape{count});
-  Tensor positions(DType::kInt32, values.shape());
+  Tensor values = k.temporary(x.dtype(), k.output_shape() + Shape{count});
+  Tensor positions = k.temporary(DType::kInt32, values.shape());
   k.backend().top_k(x, values, positions);
   if (values.size() == 0) return k.set_output(0, values.reshaped(k.output_shape()));
   k.set_output(
@@ -199,14 +199,14 @@ void nearest_neighbors_kernel(KernelContext& k) {
   };
   const Tensor centers = k.cast(k.input(1), DType::kFloat64);
   const Tensor center_norms = squared_norms(centers).reshaped({centers.dim(0)});
-  Tensor closeness(DType::kFloat64, k.output_shape());
-  Tensor positions(DType::kInt32, k.output_shape());
+  Tensor closeness = k.temporary(DType::kFloat64, k.output_shape());
+  Tensor positions = k.temporary(DType::kInt32, k.output_shape());
   const int64_t count = positions.size() == 0 ? 0 : positions.dim(0);
   const int64_t step = 1 + kDistancesAtOnce / (1 + centers.dim(0));
   for (int64_t first = 0; first < count; first += step) {
     const int64_t last = std::min(first + step, count);
     const Tensor points = k.cast(k.input(0).rows(first, last), DType::kFloat64);
-    Tensor scores(DType::kFloat64, {last - first, centers.dim(0)});
+    Tensor scores = k.temporary(DType::kFloat64, {last - first, centers.dim(0)});
     k.backend().matmul(points, false, centers, true, scores, {});
     k.map_into(
         {&scores}, [](Expr dot, Expr p, Expr c) { return min(2 * dot - p - c, 0); }, scores,
@@ -224,16 +224,19 @@ const OpDef kOps[] = {
                   "T: real",
      .shape = top_k_rule,
      .gradient = top_k_gradient,
-     .kernel = top_k_kernel},
+     .kernel = top_k_kernel,
+     .runs_on_device = true},
     {.signature = "TopKV2(input: T, k: int32) -> (values: T, indices: int32); sorted: bool = true; "
                   "T: real",
      .shape = top_k_rule,
      .gradient = top_k_gradient,
-     .kernel = top_k_kernel},
+     .kernel = top_k_kernel,
+     .runs_on_device = true},
     {.signature = "NthElement(input: T, n: int32) -> (values: T); reverse: bool = false; T: real",
      .shape = nth_element_rule,
      .gradient = nth_element_gradient,
-     .kernel = nth_element_kernel},
+     .kernel = nth_element_kernel,
+     .runs_on_device = true},
     {.signature = "LowerBound(sorted_inputs: T, values: T) -> (output: out_type); T: type; "
                   "out_type: index = int32",
      .shape = bound_rule,
@@ -260,7 +263,8 @@ const OpDef kOps[] = {
     {.signature = "NearestNeighbors(points: float32, centers: float32, k: int64) -> "
                   "(nearest_center_indices: int64, nearest_center_distances: float32)",
      .shape = nearest_neighbors_rule,
-     .kernel = nearest_neighbors_kernel},
+     .kernel = nearest_neighbors_kernel,
+     .runs_on_device = true},
 };
 const OpRegistration kRegistration(kOps);
 

@@ -142,7 +142,7 @@ void fold_kernel(KernelContext& k) {
     if (border.before == 0 && border.after == 0) continue;
     const int64_t size = k.output_shape()[axis];
     const View inside = View(x).narrow(axis, border.before, size);
-    const Tensor folded(x.dtype(), inside.dims);
+    const Tensor folded = k.temporary(x.dtype(), inside.dims);
     k.backend().copy(inside, folded);
     const auto fold = [&](int64_t from, int64_t onto, int64_t count) {
       const View target = View(folded).narrow(axis, onto, count);
@@ -173,26 +173,30 @@ const OpDef kOps[] = {
      .gradient = pad_gradient,
      .kernel = pad_kernel,
      .is_identity = has_no_border,
-     .rows = pad_rows},
+     .rows = pad_rows,
+     .runs_on_device = true},
     {.signature = "PadV2(input: T, paddings: Tpaddings, constant_values: T) -> (output: T); "
                   "T: type; Tpaddings: index = int32",
      .shape = pad_rule,
      .gradient = pad_gradient,
      .kernel = pad_kernel,
-     .is_identity = has_no_border},
+     .is_identity = has_no_border,
+     .runs_on_device = true},
     {.signature = "MirrorPad(input: T, paddings: Tpaddings) -> (output: T); T: type; "
                   "Tpaddings: index = int32; mode: {'REFLECT', 'SYMMETRIC'}",
      .shape = mirror_rule,
      .gradient = [](GradientContext& g) { transpose_with(g, "MirrorPadGrad"); },
      .kernel = mirror_kernel,
      .is_identity = has_no_border,
+     .runs_on_device = true,
      .rearranges = true},
     {.signature = "MirrorPadGrad(input: T, paddings: Tpaddings) -> (output: T); T: type; "
                   "Tpaddings: index = int32; mode: {'REFLECT', 'SYMMETRIC'}",
      .shape = fold_rule,
      .gradient = [](GradientContext& g) { transpose_with(g, "MirrorPad"); },
      .kernel = fold_kernel,
-     .is_identity = has_no_border},
+     .is_identity = has_no_border,
+     .runs_on_device = true},
 };
 const OpRegistration kRegistration(kOps);
 

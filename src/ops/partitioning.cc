@@ -105,7 +105,8 @@ Tensor as_pieces(const Tensor& data, const Tensor& labels) {
 
 int64_t rows_needed(const Tensor& indices) {
   int64_t rows = 0;
-  for (int64_t index : indices.elements<int32_t>()) rows = std::max(rows, index + 1);
+  const Tensor on_host = indices.on_host();
+  for (int64_t index : on_host.elements<int32_t>()) rows = std::max(rows, index + 1);
   return rows;
 }
 
@@ -154,7 +155,8 @@ void partition_kernel(KernelContext& k) {
   const int count = k.num_outputs();
   std::vector<std::vector<int64_t>> members(count);
   int64_t position = 0;
-  for (int32_t label : k.input(1).elements<int32_t>()) {
+  const Tensor labels = k.input(1).on_host();
+  for (int32_t label : labels.elements<int32_t>()) {
     require(label >= 0 && label < count, "partitions[{}] = {} is not in [0, {})", position, label,
             count);
     members[label].push_back(position++);
@@ -195,17 +197,20 @@ const OpDef kOps[] = {
     {.signature = "DynamicStitch(indices: N * int32, data: N * T) -> (merged: T); N: int; T: type",
      .shape = stitch_rule,
      .gradient = stitch_gradient,
-     .kernel = stitch_kernel},
+     .kernel = stitch_kernel,
+     .runs_on_device = true},
     {.signature = "ParallelDynamicStitch(indices: N * int32, data: N * T) -> (merged: T); N: int; "
                   "T: type",
      .shape = stitch_rule,
      .gradient = stitch_gradient,
-     .kernel = stitch_kernel},
+     .kernel = stitch_kernel,
+     .runs_on_device = true},
     {.signature = "DynamicPartition(data: T, partitions: int32) -> (outputs: num_partitions * T); "
                   "num_partitions: int; T: type",
      .shape = partition_rule,
      .gradient = partition_gradient,
-     .kernel = partition_kernel},
+     .kernel = partition_kernel,
+     .runs_on_device = true},
 };
 const OpRegistration kRegistration(kOps);
 

@@ -110,7 +110,7 @@ void pick_at_maxima(KernelContext& k, const Window& window, const Tensor& x, con
     first[i] = std::max<int64_t>(window.pad_before[i] - x.dim(i + 1), 0);
     last[i] = std::min(window.size[i], window.pad_before[i] + x.dim(i + 1)) - 1;
   }
-  Tensor values = y.clone();
+  Tensor values = y.on(picked.device()).clone();
   for (int64_t d = last[0]; d >= first[0]; --d) {
     for (int64_t h = last[1]; h >= first[1]; --h) {
       for (int64_t w = last[2]; w >= first[2]; --w) {
@@ -163,7 +163,7 @@ void pool_with_argmax(KernelContext& k) {
     for (int64_t i = 0; i < period; ++i) run[i] = -i;
   }
   sliding.produce(k, [&](Tensor& y) {
-    Tensor picked(DType::kInt64, y.shape());
+    Tensor picked = k.temporary(DType::kInt64, y.shape());
     k.backend().pool(Pooling::kMax, window, x, y);
     k.backend().pool(Pooling::kMax, window, positions, picked);
     pick_at_maxima(k, window, x, y, positions, picked);
@@ -253,88 +253,104 @@ const OpDef kOps[] = {
     {.signature = "MaxPool(input: T) -> (output: T); T: real = float32; " FLOWSTONE_WINDOW,
      .shape = pool_shape,
      .gradient = max_gradient,
-     .kernel = pool<Pooling::kMax>},
+     .kernel = pool<Pooling::kMax>,
+     .runs_on_device = true},
     {.signature = "MaxPoolV2(input: T, ksize: int32, strides: int32) -> (output: T); "
                   "T: real = float32; " FLOWSTONE_LAYOUT,
      .shape = pool_shape,
      .gradient = max_gradient,
-     .kernel = pool<Pooling::kMax>},
+     .kernel = pool<Pooling::kMax>,
+     .runs_on_device = true},
     {.signature =
          "MaxPoolGrad(orig_input: T, orig_output: T, grad: T) -> (output: T); " FLOWSTONE_WINDOW
          "; T: real = float32",
      .shape = max_grad_shape,
      .gradient = max_grad_gradient,
      .kernel = max_grad,
-     .takes_epilogue = keeps_channels_last},
+     .takes_epilogue = keeps_channels_last,
+     .runs_on_device = true},
     {.signature = "MaxPoolGradV2(orig_input: T, orig_output: T, grad: T, ksize: int32, "
                   "strides: int32) -> (output: T); " FLOWSTONE_LAYOUT "; T: real = float32",
      .shape = max_grad_shape,
      .gradient = max_grad_gradient,
-     .kernel = max_grad},
+     .kernel = max_grad,
+     .runs_on_device = true},
     {.signature =
          "MaxPoolGradGrad(orig_input: T, orig_output: T, grad: T) -> (output: T); " FLOWSTONE_WINDOW
          "; T: real",
      .shape = max_grad_grad_shape,
      .gradient = max_grad_grad_gradient,
-     .kernel = max_grad_grad},
+     .kernel = max_grad_grad,
+     .runs_on_device = true},
     {.signature = "MaxPoolGradGradV2(orig_input: T, orig_output: T, grad: T, ksize: int32, "
                   "strides: int32) -> (output: T); " FLOWSTONE_LAYOUT "; T: real",
      .shape = max_grad_grad_shape,
      .gradient = max_grad_grad_gradient,
-     .kernel = max_grad_grad},
+     .kernel = max_grad_grad,
+     .runs_on_device = true},
     {.signature = "AvgPool(value: T) -> (output: T); " FLOWSTONE_WINDOW "; T: floating",
      .shape = pool_shape,
      .gradient = average_gradient,
-     .kernel = pool<Pooling::kAverage>},
+     .kernel = pool<Pooling::kAverage>,
+     .runs_on_device = true},
     {.signature = "AvgPoolGrad(orig_input_shape: int32, grad: T) -> (output: T); " FLOWSTONE_WINDOW
                   "; T: floating",
      .shape = average_grad_shape,
      .gradient = average_grad_gradient,
-     .kernel = average_grad},
+     .kernel = average_grad,
+     .runs_on_device = true},
     {.signature = "MaxPool3D(input: T)" FLOWSTONE_WINDOW_3D "T: floating",
      .shape = pool_shape,
      .gradient = max_gradient,
-     .kernel = pool<Pooling::kMax>},
+     .kernel = pool<Pooling::kMax>,
+     .runs_on_device = true},
     {.signature =
          "MaxPool3DGrad(orig_input: TInput, orig_output: TInput, grad: T)" FLOWSTONE_WINDOW_3D
          "T: floating = float32; TInput: floating = float32",
      .shape = max_grad_shape,
      .gradient = max_grad_gradient,
      .kernel = max_grad,
-     .takes_epilogue = keeps_channels_last},
+     .takes_epilogue = keeps_channels_last,
+     .runs_on_device = true},
     {.signature =
          "MaxPool3DGradGrad(orig_input: T, orig_output: T, grad: T)" FLOWSTONE_WINDOW_3D "T: real",
      .shape = max_grad_grad_shape,
      .gradient = max_grad_grad_gradient,
-     .kernel = max_grad_grad},
+     .kernel = max_grad_grad,
+     .runs_on_device = true},
     {.signature = "AvgPool3D(input: T)" FLOWSTONE_WINDOW_3D "T: floating",
      .shape = pool_shape,
      .gradient = average_gradient,
-     .kernel = pool<Pooling::kAverage>},
+     .kernel = pool<Pooling::kAverage>,
+     .runs_on_device = true},
     {.signature =
          "AvgPool3DGrad(orig_input_shape: int32, grad: T)" FLOWSTONE_WINDOW_3D "T: floating",
      .shape = average_grad_shape,
      .gradient = average_grad_gradient,
-     .kernel = average_grad},
+     .kernel = average_grad,
+     .runs_on_device = true},
     {.signature = "MaxPoolWithArgmax(input: T) -> (output: T, argmax: Targmax); ksize: list(int); "
                   "strides: list(int); Targmax: index = int64; padding: {'SAME', 'VALID'}; "
                   "include_batch_in_index: bool = false; T: real",
      .shape = argmax_shape,
      .gradient =
          [](GradientContext& g) { gradient_by_argmax(g, 0, "MaxPoolGradWithArgmax", g.output(1)); },
-     .kernel = pool_with_argmax},
+     .kernel = pool_with_argmax,
+     .runs_on_device = true},
     {.signature = "MaxPoolGradWithArgmax" FLOWSTONE_BY_ARGMAX,
      .shape = max_grad_shape,
      .gradient =
          [](GradientContext& g) {
            gradient_by_argmax(g, 1, "MaxPoolGradGradWithArgmax", g.input(2));
          },
-     .kernel = argmax_grad},
+     .kernel = argmax_grad,
+     .runs_on_device = true},
     {.signature = "MaxPoolGradGradWithArgmax" FLOWSTONE_BY_ARGMAX,
      .shape = argmax_grad_grad_shape,
      .gradient =
          [](GradientContext& g) { gradient_by_argmax(g, 1, "MaxPoolGradWithArgmax", g.input(2)); },
-     .kernel = argmax_grad_grad},
+     .kernel = argmax_grad_grad,
+     .runs_on_device = true},
 };
 const OpRegistration kRegistration(kOps);
 

@@ -14,7 +14,7 @@ Tensor rolled(KernelContext& k, const Tensor& x, int axis, int64_t shift) {
   const int64_t wrapped = (shift % size + size) % size;
   if (wrapped == 0) return x;
   const int64_t rest = size - wrapped;
-  Tensor out(x.dtype(), x.shape());
+  Tensor out = k.temporary(x.dtype(), x.shape());
   k.backend().copy(View(x).narrow(axis, 0, rest), View(out).narrow(axis, wrapped, rest));
   k.backend().copy(View(x).narrow(axis, rest, wrapped), View(out).narrow(axis, 0, wrapped));
   return out;
@@ -160,7 +160,8 @@ void parallel_concat_kernel(KernelContext& k) {
 const OpDef kOps[] = {
     {.signature = "ParallelConcat(values: N * T) -> (output: T); N: int; T: type; shape: shape",
      .shape = parallel_concat_rule,
-     .kernel = parallel_concat_kernel},
+     .kernel = parallel_concat_kernel,
+     .runs_on_device = true},
     {.signature = "Roll(input: T, shift: Tshift, axis: Taxis) -> (output: T); T: type; "
                   "Tshift: index; Taxis: index",
      .shape = roll_rule,
@@ -168,16 +169,19 @@ const OpDef kOps[] = {
          [](GradientContext& g) {
            g.set(0, g.op("Roll", {g.grad(), -g.input(1), g.input(2)}));
          },
-     .kernel = roll_kernel},
+     .kernel = roll_kernel,
+     .runs_on_device = true},
     {.signature = "Cross(a: T, b: T) -> (product: T); T: real",
      .shape = cross_rule,
      .gradient = cross_gradient,
-     .kernel = cross_kernel},
+     .kernel = cross_kernel,
+     .runs_on_device = true},
     {.signature = "MatrixBandPart(input: T, num_lower: Tindex, num_upper: Tindex) -> (band: T); "
                   "T: type; Tindex: index = int64",
      .shape = band_part_rule,
      .gradient = band_part_gradient,
-     .kernel = band_part_kernel},
+     .kernel = band_part_kernel,
+     .runs_on_device = true},
     {.signature = "UnravelIndex(indices: Tidx, dims: Tidx) -> (output: Tidx); Tidx: index = int32",
      .shape = unravel_rule,
      .gradient = no_gradient,

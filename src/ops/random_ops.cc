@@ -92,8 +92,9 @@ void shuffle(KernelContext& k) {
   const Tensor& x = k.input(0);
   if (x.size() <= 1 || x.dim(0) <= 1) return k.set_output(0, x);
   const int64_t rows = x.dim(0);
-  Tensor words(DType::kInt32, {rows - 1});
+  Tensor words = k.temporary(DType::kInt32, {rows - 1});
   k.backend().random(Distribution::kBits, reserve_blocks(k, (words.size() + 3) / 4), words);
+  words = words.on_host();
   Tensor order(DType::kInt64, {rows});
   const std::span<int64_t> places = order.elements<int64_t>();
   std::iota(places.begin(), places.end(), 0);
@@ -124,7 +125,7 @@ Tensor cumulative_weights(KernelContext& k, const Tensor& logits) {
   k.map_into(
       {&weights}, [](Expr x, Expr greatest) { return exp(x - greatest); }, weights,
       k.reduced(Combine::kMax, weights, {1}));
-  Tensor sums(DType::kFloat64, logits.shape());
+  Tensor sums = k.temporary(DType::kFloat64, logits.shape());
   k.backend().scan(Combine::kSum, weights, 1, false, false, sums);
   return sums;
 }
@@ -138,10 +139,11 @@ void multinomial(KernelContext& k) {
     const int64_t rows = chosen.dim(0);
     const int64_t samples = chosen.dim(1);
     const int64_t reserved = 2 * rows * ((samples + 3) / 4 * 4);
-    Tensor fractions(DType::kFloat64, chosen.shape());
+    Tensor fractions = k.temporary(DType::kFloat64, chosen.shape());
     k.backend().random(Distribution::kUniform, kSource(k, reserved * philox::kBlocksPerElement),
                        fractions);
-    const Tensor cumulative = cumulative_weights(k, k.input(0));
+    const Tensor cumulative = cumulative_weights(k, k.input(0)).on_host();
+    fractions = fractions.on_host();
     for (int64_t row = 0; row < rows; ++row) {
       const double* sums = cumulative.data<double>() + row * classes;
       const double total = sums[classes - 1];
@@ -161,60 +163,71 @@ const OpDef kOps[] = {
      .shape = given_shape,
      .gradient = no_gradient,
      .kernel = sample<Distribution::kUniform>,
-     .effect = Effect::kStateful},
+     .effect = Effect::kStateful,
+     .runs_on_device = true},
     {.signature = "RandomStandardNormal(shape: T) -> (output: dtype); seed: int = 0; seed2: int = "
                   "0; dtype: floating; T: index",
      .shape = given_shape,
      .gradient = no_gradient,
      .kernel = sample<Distribution::kNormal>,
-     .effect = Effect::kStateful},
+     .effect = Effect::kStateful,
+     .runs_on_device = true},
     {.signature = "TruncatedNormal(shape: T) -> (output: dtype); seed: int = 0; seed2: int = 0; "
                   "dtype: floating; T: index",
      .shape = given_shape,
      .gradient = no_gradient,
      .kernel = sample<Distribution::kTruncatedNormal>,
-     .effect = Effect::kStateful},
+     .effect = Effect::kStateful,
+     .runs_on_device = true},
     {.signature = "RandomUniformInt(shape: T, minval: Tout, maxval: Tout) -> (output: Tout); seed: "
                   "int = 0; seed2: int = 0; Tout: index; T: index",
      .shape = uniform_int_shape,
      .gradient = no_gradient,
      .kernel = uniform_int<reserve_blocks>,
-     .effect = Effect::kStateful},
+     .effect = Effect::kStateful,
+     .runs_on_device = true},
     {.signature = "RandomShuffle(value: T) -> (output: T); seed: int = 0; seed2: int = 0; T: type",
      .shape = shape_of_input,
      .kernel = shuffle,
-     .effect = Effect::kStateful},
+     .effect = Effect::kStateful,
+     .runs_on_device = true},
     {.signature = "Multinomial(logits: T, num_samples: int32) -> (output: output_dtype); seed: int "
                   "= 0; seed2: int = 0; T: real; output_dtype: index = int64",
      .shape = multinomial_shape,
      .gradient = no_gradient,
      .kernel = multinomial<reserve_blocks>,
-     .effect = Effect::kStateful},
+     .effect = Effect::kStateful,
+     .runs_on_device = true},
     {.signature = "StatelessRandomUniform(shape: T, seed: Tseed) -> (output: dtype); "
                   "dtype: floating = float32; T: index = int32; Tseed: index = int64",
      .shape = with_seed<1, given_shape>,
      .gradient = no_gradient,
-     .kernel = sample<Distribution::kUniform, from_seed<1>>},
+     .kernel = sample<Distribution::kUniform, from_seed<1>>,
+     .runs_on_device = true},
     {.signature = "StatelessRandomNormal(shape: T, seed: Tseed) -> (output: dtype); "
                   "dtype: floating = float32; T: index = int32; Tseed: index = int64",
      .shape = with_seed<1, given_shape>,
      .gradient = no_gradient,
-     .kernel = sample<Distribution::kNormal, from_seed<1>>},
+     .kernel = sample<Distribution::kNormal, from_seed<1>>,
+     .runs_on_device = true},
     {.signature = "StatelessTruncatedNormal(shape: T, seed: Tseed) -> (output: dtype); "
                   "dtype: floating = float32; T: index = int32; Tseed: index = int64",
      .shape = with_seed<1, given_shape>,
      .gradient = no_gradient,
-     .kernel = sample<Distribution::kTruncatedNormal, from_seed<1>>},
+     .kernel = sample<Distribution::kTruncatedNormal, from_seed<1>>,
+     .runs_on_device = true},
     {.signature = "StatelessRandomUniformInt(shape: T, seed: Tseed, minval: dtype, maxval: dtype) "
                   "-> (output: dtype); dtype: index; T: index; Tseed: index = int64",
      .shape = with_seed<1, uniform_int_shape>,
      .gradient = no_gradient,
-     .kernel = uniform_int<from_seed<1>>},
+     .kernel = uniform_int<from_seed<1>>,
+     .runs_on_device = true},
     {.signature = "StatelessMultinomial(logits: T, num_samples: int32, seed: Tseed) -> (output: "
                   "output_dtype); T: real; Tseed: index = int64; output_dtype: index = int64",
      .shape = with_seed<2, multinomial_shape>,
      .gradient = no_gradient,
-     .kernel = multinomial<from_seed<2>>},
+     .kernel = multinomial<from_seed<2>>,
+     .runs_on_device = true},
 };
 const OpRegistration kRegistration(kOps);
 

@@ -118,18 +118,32 @@ void reverse_sequence_kernel(KernelContext& k) {
   const int batch = normalize_axis(k.attr("batch_dim").as_int(), x.rank());
   const int time = normalize_axis(k.attr("seq_dim").as_int(), x.rank());
   const int64_t steps = x.shape()[time];
-  const Tensor& out = k.allocate();
-  for (int64_t i = 0; i < x.shape()[batch]; ++i) {
-    const int64_t length = k.input(1).int_at(i);
-    require(length >= 0 && length <= steps, "seq_lengths[{}] = {} is not in [0, {}]", i, length,
-            steps);
-    View from = View(x).narrow(batch, i, 1);
-    View to = View(out).narrow(batch, i, 1);
-    k.backend().copy(View(from).narrow(time, length - 1, length, -1),
-                     View(to).narrow(time, 0, length));
-    k.backend().copy(from.narrow(time, length, steps - length),
-                     to.narrow(time, length, steps - length));
+  const Dims lengths = k.input(1).to_ints();
+  for (int64_t i = 0; i < std::ssize(lengths); ++i) {
+    require(lengths[i] >= 0 && lengths[i] <= steps, "seq_lengths[{}] = {} is not in [0, {}]", i,
+            lengths[i], steps);
   }
+  if (x.size() == 0) return k.set_output(0, x);
+  // One gather along the two axes and those between them, taken as one.
+  const int first = std::min(batch, time);
+  const int last = std::max(batch, time);
+  const Shape joined = x.shape().slice(first, last + 1);
+  const Dims strides = strides_of(joined);
+  const int64_t batch_stride = strides[batch - first];
+  const int64_t time_stride = strides[time - first];
+  const int64_t between = strides[0] / joined.dim(-1);
+  Tensor sources = multiples_of(1, {joined.size()});
+  for (int64_t i = 0; i < std::ssize(lengths); ++i) {
+    for (int64_t middle = 0; middle < between; ++middle) {
+      int64_t* sequence = sources.data<int64_t>() + i * batch_stride + middle * joined.dim(-1);
+      for (int64_t step = 0; step < lengths[i]; ++step) {
+        sequence[step * time_stride] += (lengths[i] - 1 - 2 * step) * time_stride;
+      }
+    }
+  }
+  const Shape shape = x.shape().slice(0, first) + sources.shape() + x.shape().slice(last + 1);
+  Tensor out = k.allocate().reshaped(shape);
+  k.backend().gather(x.reshaped(shape), first, sources, out);
 }
 
 void reverse_sequence_gradient(GradientContext& g) {
@@ -148,16 +162,19 @@ const OpDef kOps[] = {
      .kernel = transpose_kernel,
      .is_identity = keeps_axes,
      .rows = transpose_rows,
+     .runs_on_device = true,
      .rearranges = true},
     {.signature = "InvertPermutation(x: T) -> (y: T); T: index = int32",
      .shape = [](ShapeContext& c) { c.set_output(0, c.with_rank(0, 1)); },
      .gradient = no_gradient,
-     .kernel = invert_kernel},
+     .kernel = invert_kernel,
+     .runs_on_device = true},
     {.signature = "Reverse(tensor: T, dims: bool) -> (output: T); T: {number, bool, string}",
      .shape = reverse_rule,
      .gradient = reverse_gradient,
      .kernel = reverse_kernel,
      .is_identity = reverses_nothing,
+     .runs_on_device = true,
      .rearranges = true},
     {.signature = "ReverseV2(tensor: T, axis: Tidx) -> (output: T); Tidx: index = int32; "
                   "T: {number, bool, string}",
@@ -165,12 +182,14 @@ const OpDef kOps[] = {
      .gradient = reverse_gradient,
      .kernel = reverse_kernel,
      .is_identity = reverses_nothing,
+     .runs_on_device = true,
      .rearranges = true},
     {.signature = "ReverseSequence(input: T, seq_lengths: Tlen) -> (output: T); seq_dim: int; "
                   "batch_dim: int = 0; T: type; Tlen: index = int64",
      .shape = reverse_sequence_rule,
      .gradient = reverse_sequence_gradient,
      .kernel = reverse_sequence_kernel,
+     .runs_on_device = true,
      .rearranges = true},
 };
 const OpRegistration kRegistration(kOps);

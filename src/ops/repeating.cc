@@ -93,6 +93,7 @@ const OpDef kOps[] = {
      .gradient = tile_gradient,
      .kernel = tile_kernel,
      .is_identity = tiles_once,
+     .runs_on_device = true,
      .rearranges = true},
     {.signature = "BroadcastTo(input: T, shape: Tidx) -> (output: T); T: type; Tidx: index = int32",
      .shape = broadcast_to_rule,
@@ -101,6 +102,7 @@ const OpDef kOps[] = {
      .is_identity =
          [](const ShapeContext& c) { return c.value(1) != nullptr && when_shape_is_kept(c); },
      .rows = broadcast_to_rows,
+     .runs_on_device = true,
      .rearranges = true},
 };
 const OpRegistration kRegistration(kOps);

@@ -102,12 +102,14 @@ const OpDef kOps[] = {
      .is_identity =
          [](const ShapeContext& c) { return c.value(1) != nullptr && when_shape_is_kept(c); },
      .rows = rows_of_reshape,
+     .runs_on_device = true,
      .rearranges = true},
     {.signature = "ExpandDims(input: T, dim: Tdim) -> (output: T); T: type; Tdim: index = int32",
      .shape = expand_dims_rule,
      .gradient = restore_shape,
      .kernel = reshape_kernel,
      .rows = rows_of_reshape,
+     .runs_on_device = true,
      .rearranges = true},
     {.signature = "Squeeze(input: T) -> (output: T); T: type; squeeze_dims: list(int) = []",
      .shape = squeeze_rule,
@@ -115,6 +117,7 @@ const OpDef kOps[] = {
      .kernel = reshape_kernel,
      .is_identity = when_shape_is_kept,
      .rows = rows_of_reshape,
+     .runs_on_device = true,
      .rearranges = true},
     {.signature = "EnsureShape(input: T) -> (output: T); shape: shape; T: type",
      .shape =
@@ -123,6 +126,7 @@ const OpDef kOps[] = {
      .kernel = reshape_kernel,
      .is_identity =
          [](const ShapeContext& c) { return c.attr("shape").as_shape().covers(c.input(0)); },
+     .runs_on_device = true,
      .rearranges = true},
     {.signature = "Bitcast(input: T) -> (output: type); "
                   "T: {number, qint8, quint8, qint16, quint16, qint32}; "
@@ -132,7 +136,8 @@ const OpDef kOps[] = {
          [](KernelContext& k) {
            k.set_output(0, k.input(0).bitcast(k.output_dtype(), k.output_shape()));
          },
-     .is_identity = [](const ShapeContext& c) { return c.dtype(0) == c.attr("type").as_dtype(); }},
+     .is_identity = [](const ShapeContext& c) { return c.dtype(0) == c.attr("type").as_dtype(); },
+     .runs_on_device = true},
 };
 const OpRegistration kRegistration(kOps);
 

@@ -128,7 +128,7 @@ class Pass {
   void run(KernelContext& k, const Tensor& x, Tensor& out) const {
     k.backend().gather(x, axis_, sources_[0], out);
     if (mix_ == Mix::kCopy) return;
-    Tensor pixels(out.dtype(), out.shape());
+    Tensor pixels = k.temporary(out.dtype(), out.shape());
     k.map_into(
         {&out}, [](Expr pixel, Expr weight) { return weighted(pixel, weight); }, out, weights_[0]);
     for (std::size_t n = 1; n < sources_.size(); ++n) {
@@ -165,21 +165,25 @@ Tensor rows_in_use(KernelContext& k, const Tensor& x, Taps& taps) {
       tap.source = std::lower_bound(rows.begin(), rows.end(), tap.source) - rows.begin();
   }
   if (rows.back() - rows[0] < std::ssize(rows)) return x.rows(rows[0], rows.back() + 1);
-  Tensor result(x.dtype(), {std::ssize(rows), x.dim(1), x.dim(2)});
+  Tensor result = k.temporary(x.dtype(), {std::ssize(rows), x.dim(1), x.dim(2)});
   k.backend().gather(x, 0, positions_tensor(rows), result);
   return result;
 }
 
-// Makes output 0 from input 0, computing in `dtype`, in bands of rows that stay in the cache.
+// Makes output 0 from input 0, computing in `dtype`, on the host in bands of rows that stay in the
+// cache.
 void resample(KernelContext& k, Mix mix, const Taps& rows, const Taps& columns, DType dtype) {
   constexpr int64_t kBandElements = int64_t{1} << 16;
   const Shape& from = k.input(0).shape();
   const Shape& to = k.output_shape();
   if (to.size() == 0) return k.set_output(0, Tensor(k.output_dtype(), to));
   const Tensor x = k.input(0).reshaped({from[0] * from[1], from[2], from[3]});
-  const Tensor out(dtype, {to[0] * to[1], to[2], to[3]});
+  const Tensor out = k.temporary(dtype, {to[0] * to[1], to[2], to[3]});
   const Pass across(mix, 1, columns, to[3]);
-  const int64_t band = std::max<int64_t>(kBandElements / (std::max(from[2], to[2]) * to[3]), 8);
+  const int64_t band =
+      out.device() != nullptr
+          ? out.dim(0)
+          : std::max<int64_t>(kBandElements / (std::max(from[2], to[2]) * to[3]), 8);
   for (int64_t first = 0; first < out.dim(0); first += band) {
     Tensor part = out.rows(first, std::min(first + band, out.dim(0)));
     Taps taps;
@@ -190,11 +194,11 @@ void resample(KernelContext& k, Mix mix, const Taps& rows, const Taps& columns, 
     const Pass down(mix, 0, taps, to[3]);
     // The width costs more, so it gets the fewer rows.
     if (to[1] >= from[1]) {
-      Tensor halfway(dtype, {used.dim(0), to[2], to[3]});
+      Tensor halfway = k.temporary(dtype, {used.dim(0), to[2], to[3]});
       across.run(k, used, halfway);
       down.run(k, halfway, part);
     } else {
-      Tensor halfway(dtype, {part.dim(0), from[2], to[3]});
+      Tensor halfway = k.temporary(dtype, {part.dim(0), from[2], to[3]});
       down.run(k, used, halfway);
       across.run(k, halfway, part);
     }
@@ -269,21 +273,25 @@ const OpDef kOps[] = {
     {.signature = "ResizeBilinear" FLOWSTONE_TO_FLOAT FLOWSTONE_CORNERS,
      .shape = resized_shape,
      .gradient = interpolation_gradient,
-     .kernel = resize_bilinear},
+     .kernel = resize_bilinear,
+     .runs_on_device = true},
     {.signature = "ResizeBilinearGrad" FLOWSTONE_FROM_FLOAT FLOWSTONE_CORNERS,
      .shape = original_shape,
      .gradient =
          [](GradientContext& g) { g.set(0, related(g, "ResizeBilinear", size_of_input(g))); },
-     .kernel = resize_grad<Method::kBilinear>},
+     .kernel = resize_grad<Method::kBilinear>,
+     .runs_on_device = true},
     {.signature = "ResizeBicubic" FLOWSTONE_TO_FLOAT FLOWSTONE_CORNERS,
      .shape = resized_shape,
      .gradient = interpolation_gradient,
-     .kernel = resize<Method::kBicubic>},
+     .kernel = resize<Method::kBicubic>,
+     .runs_on_device = true},
     {.signature = "ResizeBicubicGrad" FLOWSTONE_FROM_FLOAT FLOWSTONE_CORNERS,
      .shape = original_shape,
      .gradient =
          [](GradientContext& g) { g.set(0, related(g, "ResizeBicubic", size_of_input(g))); },
-     .kernel = resize_grad<Method::kBicubic>},
+     .kernel = resize_grad<Method::kBicubic>,
+     .runs_on_device = true},
     {.signature = "ResizeNearestNeighbor(images: T, size: int32) -> (resized_images: T); T: "
                   "real" FLOWSTONE_CORNERS,
      .shape = resized_shape,
@@ -291,7 +299,8 @@ const OpDef kOps[] = {
          [](GradientContext& g) {
            g.set(0, related(g, "ResizeNearestNeighborGrad", size_of_input(g)));
          },
-     .kernel = resize<Method::kNearest>},
+     .kernel = resize<Method::kNearest>,
+     .runs_on_device = true},
     {.signature = "ResizeNearestNeighborGrad(grads: T, size: int32) -> (output: T); T: "
                   "real" FLOWSTONE_CORNERS,
      .shape = resized_shape,
@@ -299,10 +308,12 @@ const OpDef kOps[] = {
          [](GradientContext& g) {
            g.set(0, related(g, "ResizeNearestNeighbor", size_of_input(g)));
          },
-     .kernel = resize_grad<Method::kNearest>},
+     .kernel = resize_grad<Method::kNearest>,
+     .runs_on_device = true},
     {.signature = "ResizeArea" FLOWSTONE_TO_FLOAT "; align_corners: bool = false",
      .shape = resized_shape,
-     .kernel = resize<Method::kArea>},
+     .kernel = resize<Method::kArea>,
+     .runs_on_device = true},
 };
 const OpRegistration kRegistration(kOps);
 

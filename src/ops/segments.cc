@@ -39,7 +39,8 @@ double largest_finite(DType dtype) {
 
 // Combines the rows of `data` into `count` rows that start as `initial`. Negative ids are dropped.
 Tensor combine_rows(KernelContext& k, Combine how, const Tensor& initial, const Tensor& data,
-                    const Tensor& ids, int64_t count) {
+                    const Tensor& given, int64_t count) {
+  const Tensor ids = given.on_host();
   const int64_t length = ids.size();
   bool drops = false;
   for (int64_t i = 0; i < length; ++i) {
@@ -55,7 +56,7 @@ Tensor combine_rows(KernelContext& k, Combine how, const Tensor& initial, const 
               targets, Tensor::scalar(count));
   }
   const Shape row = data.shape().slice(ids.rank());
-  Tensor result(data.dtype(), Shape{add_dims(count, drops ? 1 : 0)} + row);
+  Tensor result = k.temporary(data.dtype(), Shape{add_dims(count, drops ? 1 : 0)} + row);
   k.fill(result, initial);
   k.backend().scatter(how, targets, data.reshaped(Shape{length} + row), result);
   return drops ? result.rows(0, count) : result;
@@ -86,14 +87,14 @@ int64_t count_sorted_segments(const Tensor& ids) {
 
 // An empty segment gives 1 as a product, and otherwise 0.
 void reduce_sorted(KernelContext& k, Combine how) {
-  const Tensor& ids = k.input(1);
+  const Tensor ids = k.input(1).on_host();
   const int64_t count = count_sorted_segments(ids);
   const Combine step = how == Combine::kMean ? Combine::kSum : how;
   Tensor result = combine_rows(k, step, neutral(k, step), k.input(0), ids, count);
   if (how != Combine::kSum && how != Combine::kProd) {
     Dims column(result.rank(), 1);
     column[0] = count;
-    Tensor sizes = Tensor::zeros(DType::kInt64, {count});
+    Tensor sizes = zeros(k, DType::kInt64, {count});
     k.backend().scatter(Combine::kSum, ids, Tensor::scalar(int64_t{1}), sizes);
     const auto mean = [](Expr sum, Expr size) {
       const DType wide = is_floating(sum.dtype()) ? DType::kFloat64 : DType::kInt64;
@@ -172,13 +173,13 @@ void bincount_shape(ShapeContext& c) {
 
 // Values beyond the last bin are dropped. Empty weights count 1 for each value.
 void bincount_kernel(KernelContext& k) {
-  const Tensor& values = k.input(0);
+  const Tensor values = k.input(0).on_host();
   for (const int32_t value : values.elements<int32_t>()) {
     require(value >= 0, "cannot count the negative value {}", value);
   }
   Tensor weights = k.input(2);
   if (weights.size() == 0) {
-    weights = Tensor(k.output_dtype(), values.shape());
+    weights = k.temporary(k.output_dtype(), values.shape());
     k.fill(weights, Tensor::scalar(k.output_dtype(), 1));
   }
   const Tensor bins =
@@ -192,55 +193,65 @@ const OpDef kOps[] = {
                   "T: number; Tindices: index",
      .shape = sorted_shape,
      .gradient = sum_gradient,
-     .kernel = sorted_kernel<Combine::kSum>},
+     .kernel = sorted_kernel<Combine::kSum>,
+     .runs_on_device = true},
     {.signature = "UnsortedSegmentSum(data: T, segment_ids: Tindices, "
                   "num_segments: Tnumsegments) -> (output: T); T: number; Tindices: index; "
                   "Tnumsegments: index = int32",
      .shape = unsorted_shape,
      .gradient = sum_gradient,
-     .kernel = unsorted_kernel<Combine::kSum>},
+     .kernel = unsorted_kernel<Combine::kSum>,
+     .runs_on_device = true},
     {.signature = "SegmentMean(data: T, segment_ids: Tindices) -> (output: T); "
                   "T: number; Tindices: index",
      .shape = sorted_shape,
      .gradient = mean_gradient,
-     .kernel = sorted_kernel<Combine::kMean>},
+     .kernel = sorted_kernel<Combine::kMean>,
+     .runs_on_device = true},
     {.signature = "SegmentProd(data: T, segment_ids: Tindices) -> (output: T); "
                   "T: number; Tindices: index",
      .shape = sorted_shape,
      .gradient = prod_gradient,
-     .kernel = sorted_kernel<Combine::kProd>},
+     .kernel = sorted_kernel<Combine::kProd>,
+     .runs_on_device = true},
     {.signature = "UnsortedSegmentProd(data: T, segment_ids: Tindices, "
                   "num_segments: Tnumsegments) -> (output: T); T: number; Tindices: index; "
                   "Tnumsegments: index = int32",
      .shape = unsorted_shape,
      .gradient = prod_gradient,
-     .kernel = unsorted_kernel<Combine::kProd>},
+     .kernel = unsorted_kernel<Combine::kProd>,
+     .runs_on_device = true},
     {.signature = "SegmentMin(data: T, segment_ids: Tindices) -> (output: T); "
                   "T: real; Tindices: index",
      .shape = sorted_shape,
      .gradient = extremum_gradient,
-     .kernel = sorted_kernel<Combine::kMin>},
+     .kernel = sorted_kernel<Combine::kMin>,
+     .runs_on_device = true},
     {.signature = "UnsortedSegmentMin(data: T, segment_ids: Tindices, "
                   "num_segments: Tnumsegments) -> (output: T); T: real; Tindices: index; "
                   "Tnumsegments: index = int32",
      .shape = unsorted_shape,
      .gradient = extremum_gradient,
-     .kernel = unsorted_kernel<Combine::kMin>},
+     .kernel = unsorted_kernel<Combine::kMin>,
+     .runs_on_device = true},
     {.signature = "SegmentMax(data: T, segment_ids: Tindices) -> (output: T); "
                   "T: real; Tindices: index",
      .shape = sorted_shape,
      .gradient = extremum_gradient,
-     .kernel = sorted_kernel<Combine::kMax>},
+     .kernel = sorted_kernel<Combine::kMax>,
+     .runs_on_device = true},
     {.signature = "UnsortedSegmentMax(data: T, segment_ids: Tindices, "
                   "num_segments: Tnumsegments) -> (output: T); T: real; Tindices: index; "
                   "Tnumsegments: index = int32",
      .shape = unsorted_shape,
      .gradient = extremum_gradient,
-     .kernel = unsorted_kernel<Combine::kMax>},
+     .kernel = unsorted_kernel<Combine::kMax>,
+     .runs_on_device = true},
     {.signature = "Bincount(arr: int32, size: int32, weights: T) -> (bins: T); "
                   "T: {float32, float64, index}",
      .shape = bincount_shape,
-     .kernel = bincount_kernel},
+     .kernel = bincount_kernel,
+     .runs_on_device = true},
 };
 const OpRegistration kRegistration(kOps);
 

@@ -98,12 +98,14 @@ const OpDef kOps[] = {
                   "Tidx: {bfloat16, float32, float64, index} = int32",
      .shape = range_shape,
      .gradient = no_gradient,
-     .kernel = range_kernel},
+     .kernel = range_kernel,
+     .runs_on_device = true},
     {.signature = "LinSpace(start: T, stop: T, num: Tidx) -> (output: T); "
                   "T: {bfloat16, float32, float64}; Tidx: index = int32",
      .shape = linspace_shape,
      .gradient = no_gradient,
-     .kernel = linspace_kernel},
+     .kernel = linspace_kernel,
+     .runs_on_device = true},
 };
 const OpRegistration kRegistration(kOps);
 

@@ -48,11 +48,11 @@ void dense_cross_entropy(KernelContext& k) {
   const Shape& shape = k.output_shape(1);
   Tensor logits = k.input(0);
   if (logits.shape() != shape) {
-    logits = Tensor(logits.dtype(), shape);
+    logits = k.temporary(logits.dtype(), shape);
     k.map_into(
         {&logits}, [](Expr x) { return x; }, k.input(0));
   }
-  Tensor terms(logits.dtype(), shape);
+  Tensor terms = k.temporary(logits.dtype(), shape);
   k.backend().softmax(logits, true, terms);
   k.map_into(
       {&terms, &k.allocate(1)},
@@ -64,7 +64,8 @@ void dense_cross_entropy(KernelContext& k) {
 }
 
 // Where each row's class lies in the flattened matrix.
-Tensor positions_of(const Tensor& labels, int64_t classes) {
+Tensor positions_of(KernelContext& k, const Tensor& given, int64_t classes) {
+  const Tensor labels = as_int64(k, given);
   Tensor positions(DType::kInt64, labels.shape());
   for (int64_t row = 0, count = labels.size(); row < count; ++row) {
     const int64_t label = labels.int_at(row);
@@ -76,10 +77,21 @@ Tensor positions_of(const Tensor& labels, int64_t classes) {
   return positions;
 }
 
-// Works the losses out from the logits, for the rows whose class is too unlikely for its
-// probability to have kept all its digits.
+// The losses of the classes at `positions`, by a way that no probability is too small for.
+void losses_from_logits(KernelContext& k, const Tensor& logits, const Tensor& positions,
+                        Tensor& loss) {
+  Tensor log_p = k.temporary(logits.dtype(), logits.shape());
+  k.backend().softmax(logits, true, log_p);
+  k.backend().gather(log_p.reshaped({log_p.size()}), 0, positions, loss);
+  k.map_into(
+      {&loss}, [](Expr x) { return 0 - x; }, loss);
+}
+
+// For the rows whose class is too unlikely for its probability to have kept all its digits.
 void redo_large_losses(KernelContext& k, const Tensor& positions, Tensor& loss) {
   const Tensor& logits = k.input(0);
+  // Asking a device which rows these are costs more than redoing all.
+  if (loss.device() != nullptr) return losses_from_logits(k, logits, positions, loss);
   const int64_t classes = logits.dim(1);
   const bool is_narrow = size_of(logits.dtype()) < sizeof(float);
   Dims rows;
@@ -91,22 +103,21 @@ void redo_large_losses(KernelContext& k, const Tensor& positions, Tensor& loss) 
   }
   if (rows.empty()) return;
   const Tensor chosen = positions_tensor(rows);
-  Tensor log_p(logits.dtype(), {chosen.size(), classes});
-  k.backend().gather(logits, 0, chosen, log_p);
-  k.backend().softmax(log_p, true, log_p);
+  Tensor own_logits(logits.dtype(), {chosen.size(), classes});
+  k.backend().gather(logits, 0, chosen, own_logits);
   Tensor own(logits.dtype(), chosen.shape());
-  k.backend().gather(log_p.reshaped({log_p.size()}), 0, positions_tensor(places), own);
-  k.backend().scatter(Combine::kReplace, chosen, k.map([](Expr x) { return 0 - x; }, own), loss);
+  losses_from_logits(k, own_logits, positions_tensor(places), own);
+  k.backend().scatter(Combine::kReplace, chosen, own, loss);
 }
 
 void sparse_cross_entropy(KernelContext& k) {
   const Tensor& logits = k.input(0);
-  const Tensor positions = positions_of(k.input(1), logits.dim(1));
+  const Tensor positions = positions_of(k, k.input(1), logits.dim(1));
   Tensor& loss = k.allocate(0);
   Tensor& backprop = k.allocate(1);
   k.backend().softmax(logits, false, backprop);
   Tensor flat = backprop.reshaped({backprop.size()});
-  Tensor own(logits.dtype(), loss.shape());
+  Tensor own = k.temporary(logits.dtype(), loss.shape());
   k.backend().gather(flat, 0, positions, own);
   k.map_into(
       {&loss, &own},
@@ -149,16 +160,20 @@ void in_top_k(KernelContext& k) {
     return;
   }
   // A target that is no class is in nobody's top: its row gets a limit of 0.
-  const int64_t limit = k.num_inputs() == 3 ? k.input(2).int_at(0) : k.attr("k").as_int();
-  Tensor limits(DType::kFloat64, {rows});
-  Tensor positions(DType::kInt64, {rows});
-  for (int64_t row = 0; row < rows; ++row) {
-    const int64_t target = k.input(1).int_at(row);
-    const bool exists = target >= 0 && target < classes;
-    limits.data<double>()[row] = exists ? static_cast<double>(limit) : 0;
-    positions.data<int64_t>()[row] = row * classes + (exists ? target : 0);
-  }
-  Tensor own(scores.dtype(), {rows});
+  const Tensor limit = Tensor::scalar(
+      static_cast<double>(k.num_inputs() == 3 ? k.input(2).int_at(0) : k.attr("k").as_int()));
+  Tensor limits;
+  Tensor positions;
+  k.map_into(
+      {&limits, &positions},
+      [](Expr given, Expr start, Expr count, Expr most) {
+        const Expr target = cast(given, DType::kInt64);
+        const Expr exists = (target >= 0) & (target < count);
+        return std::array{select(exists, most, most.like(0)),
+                          start + select(exists, target, target.like(0))};
+      },
+      k.input(1), multiples_of(classes, {rows}), Tensor::scalar(classes), limit);
+  Tensor own = k.temporary(scores.dtype(), {rows});
   k.backend().gather(scores.reshaped({scores.size()}), 0, positions, own);
   // A score that is not finite makes its row's count NaN, which is below no limit.
   const Tensor ahead = k.map(
@@ -185,38 +200,45 @@ const OpDef kOps[] = {
      .shape = softmax_shape,
      .gradient = [](GradientContext& g) { g.set(0, through_softmax(g.grad(), g.output())); },
      .kernel = softmax<false>,
-     .rows = rows_of_first_input},
+     .rows = rows_of_first_input,
+     .runs_on_device = true},
     {.signature = "LogSoftmax(logits: T) -> (logsoftmax: T); T: floating",
      .shape = softmax_shape,
      .gradient = log_softmax_gradient,
      .kernel = softmax<true>,
-     .rows = rows_of_first_input},
+     .rows = rows_of_first_input,
+     .runs_on_device = true},
     {.signature = "SoftmaxCrossEntropyWithLogits(features: T, labels: T) -> "
                   "(loss: T, backprop: T); T: floating",
      .shape = dense_shape,
      .gradient = dense_gradient,
      .kernel = dense_cross_entropy,
-     .rows = dense_rows},
+     .rows = dense_rows,
+     .runs_on_device = true},
     {.signature = "SparseSoftmaxCrossEntropyWithLogits(features: T, labels: Tlabels) -> "
                   "(loss: T, backprop: T); T: floating; Tlabels: index = int64",
      .shape = [](ShapeContext& c) { set_loss_shapes(c, scores_shape(c)); },
      .gradient = [](GradientContext& g) { g.set(0, logits_gradient(g)); },
      .kernel = sparse_cross_entropy,
-     .rows = [](RowContext& c) { c.cut(0, 2); }},
+     .rows = [](RowContext& c) { c.cut(0, 2); },
+     .runs_on_device = true},
     {.signature = "InTopK(predictions: float32, targets: T) -> (precision: bool); k: int; "
                   "T: index = int32",
      .shape = in_top_k_shape,
      .gradient = no_gradient,
-     .kernel = in_top_k},
+     .kernel = in_top_k,
+     .runs_on_device = true},
     {.signature = "InTopKV2(predictions: float32, targets: T, k: T) -> (precision: bool); "
                   "T: index = int32",
      .shape = in_top_k_shape,
      .gradient = no_gradient,
-     .kernel = in_top_k},
+     .kernel = in_top_k,
+     .runs_on_device = true},
     {.signature = "L2Loss(t: T) -> (output: T); T: floating",
      .shape = scalar_outputs,
      .gradient = [](GradientContext& g) { g.set(0, g.input(0) * g.grad()); },
-     .kernel = l2_loss},
+     .kernel = l2_loss,
+     .runs_on_device = true},
 };
 const OpRegistration kRegistration(kOps);
 

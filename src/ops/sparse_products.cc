@@ -12,14 +12,15 @@ Tensor product(KernelContext& k, const Ints& rows, const Ints& columns, const Te
     fail(Code::kUnimplemented, "sparse products are not supported for {}", x.dtype());
   }
   const DType wide = is_floating(x.dtype()) ? arithmetic_type(x.dtype()) : DType::kInt64;
-  Tensor result(wide, Shape{height} + x.shape().slice(1));
+  Tensor result = k.temporary(wide, Shape{height} + x.shape().slice(1));
   k.backend().sparse_product(rows, columns, weights ? k.cast(weights, wide) : weights,
                              k.cast(x, wide), result);
   return k.cast(result, x.dtype());
 }
 
 // Column `column` of a matrix of indices, or all of a vector, each checked to be below `limit`.
-Ints checked(const Tensor& indices, int column, int64_t limit, std::string_view name) {
+Ints checked(const Tensor& given, int column, int64_t limit, std::string_view name) {
+  const Tensor indices = given.on_host();
   const int64_t step = indices.rank() == 2 ? 2 : 1;
   const bool is_wide = indices.dtype() == DType::kInt64;
   Ints result(indices.dim(0));
@@ -46,7 +47,7 @@ void matmul_shape(ShapeContext& c) {
 }
 
 void matmul_kernel(KernelContext& k) {
-  const Shape a = to_shape(k.input(2));
+  const Shape a = to_shape(k.input(2).on_host());
   const Ints indices[] = {checked(k.input(0), 0, a[0], "the row of indices"),
                           checked(k.input(0), 1, a[1], "the column of indices")};
   const int row = k.attr("adjoint_a").as_bool() ? 1 : 0;
@@ -153,39 +154,48 @@ const OpDef kOps[] = {
                   "adjoint_b: bool = false",
      .shape = matmul_shape,
      .gradient = matmul_gradient,
-     .kernel = matmul_kernel},
+     .kernel = matmul_kernel,
+     .runs_on_device = true},
     {.signature = "SparseSegmentSum" SEGMENTS("T: real"),
      .shape = segment_shape,
      .gradient = sum_gradient,
-     .kernel = segment_kernel<Divisor::kOne>},
+     .kernel = segment_kernel<Divisor::kOne>,
+     .runs_on_device = true},
     {.signature = "SparseSegmentSum" COUNTED_SEGMENTS("T: real"),
      .shape = segment_shape,
      .gradient = sum_gradient,
-     .kernel = segment_kernel<Divisor::kOne>},
+     .kernel = segment_kernel<Divisor::kOne>,
+     .runs_on_device = true},
     {.signature = "SparseSegmentMean" SEGMENTS(FLOATS),
      .shape = segment_shape,
      .gradient = mean_gradient,
-     .kernel = segment_kernel<Divisor::kSize>},
+     .kernel = segment_kernel<Divisor::kSize>,
+     .runs_on_device = true},
     {.signature = "SparseSegmentMean" COUNTED_SEGMENTS(FLOATS),
      .shape = segment_shape,
      .gradient = mean_gradient,
-     .kernel = segment_kernel<Divisor::kSize>},
+     .kernel = segment_kernel<Divisor::kSize>,
+     .runs_on_device = true},
     {.signature = "SparseSegmentMean" SEGMENTS_GRAD,
      .shape = segment_shape,
      .gradient = [](GradientContext& g) { set_adjoint(g, "SparseSegmentMeanWithNumSegments"); },
-     .kernel = segment_grad_kernel<Divisor::kSize>},
+     .kernel = segment_grad_kernel<Divisor::kSize>,
+     .runs_on_device = true},
     {.signature = "SparseSegmentSqrtN" SEGMENTS(FLOATS),
      .shape = segment_shape,
      .gradient = root_gradient,
-     .kernel = segment_kernel<Divisor::kRootOfSize>},
+     .kernel = segment_kernel<Divisor::kRootOfSize>,
+     .runs_on_device = true},
     {.signature = "SparseSegmentSqrtN" COUNTED_SEGMENTS(FLOATS),
      .shape = segment_shape,
      .gradient = root_gradient,
-     .kernel = segment_kernel<Divisor::kRootOfSize>},
+     .kernel = segment_kernel<Divisor::kRootOfSize>,
+     .runs_on_device = true},
     {.signature = "SparseSegmentSqrtN" SEGMENTS_GRAD,
      .shape = segment_shape,
      .gradient = [](GradientContext& g) { set_adjoint(g, "SparseSegmentSqrtNWithNumSegments"); },
-     .kernel = segment_grad_kernel<Divisor::kRootOfSize>},
+     .kernel = segment_grad_kernel<Divisor::kRootOfSize>,
+     .runs_on_device = true},
 };
 const OpRegistration kRegistration(kOps);
 

@@ -166,19 +166,22 @@ const OpDef kOps[] = {
      .gradient =
          [](GradientContext& g) { g.set(0, g.op("Pack", all_grads(g), g.attrs({"axis"}))); },
      .kernel = unpack_kernel,
+     .runs_on_device = true,
      .rearranges = true},
     {.signature = "Split(split_dim: int32, value: T) -> (output: num_split * T); num_split: int; "
                   "T: type",
      .shape = split_rule,
      .gradient = [](GradientContext& g) { g.set(1, rejoined(g, g.input(0))); },
      .kernel = [](KernelContext& k) { split(k, k.input(1), k.input(0)); },
-     .rows = split_rows<1, 0>},
+     .rows = split_rows<1, 0>,
+     .runs_on_device = true},
     {.signature = "SplitV(value: T, size_splits: Tlen, split_dim: int32) -> "
                   "(output: num_split * T); num_split: int; T: type; Tlen: index = int64",
      .shape = split_sizes_rule,
      .gradient = [](GradientContext& g) { g.set(0, rejoined(g, g.input(2))); },
      .kernel = [](KernelContext& k) { split(k, k.input(0), k.input(2)); },
      .rows = split_rows<0, 2>,
+     .runs_on_device = true,
      .rearranges = true},
     {.signature = "Slice(input: T, begin: Index, size: Index) -> (output: T); T: type; "
                   "Index: index",
@@ -190,6 +193,7 @@ const OpDef kOps[] = {
            return c.value(1) != nullptr && c.value(2) != nullptr && when_shape_is_kept(c);
          },
      .rows = slice_rows,
+     .runs_on_device = true,
      .rearranges = true},
 };
 const OpRegistration kRegistration(kOps);

@@ -56,15 +56,18 @@ const OpDef kOps[] = {
            c.set_output(0, {2});
          },
      .kernel = make_stack,
-     .effect = Effect::kStateful},
+     .effect = Effect::kStateful,
+     .runs_on_device = true},
     {.signature = "StackPushV2(handle: resource, elem: T) -> (output: T); T: type; swap_memory: "
                   "bool = false",
      .shape = [](ShapeContext& c) { c.set_output(0, c.input(1)); },
      .kernel = push,
-     .effect = Effect::kStateful},
+     .effect = Effect::kStateful,
+     .runs_on_device = true},
     {.signature = "StackPopV2(handle: resource) -> (elem: elem_type); elem_type: type",
      .kernel = pop,
-     .effect = Effect::kStateful},
+     .effect = Effect::kStateful,
+     .runs_on_device = true},
 };
 const OpRegistration kRegistration(kOps);
 

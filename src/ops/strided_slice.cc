@@ -202,22 +202,26 @@ const OpDef kOps[] = {
      .gradient = slice_gradient,
      .kernel = slice_kernel,
      .is_identity = takes_everything,
+     .runs_on_device = true,
      .rearranges = true},
     {.signature = "StridedSliceGrad(shape: Index, begin: Index, end: Index, strides: Index, "
                   "dy: T) -> (output: T)" FLOWSTONE_SLICE_ATTRS,
      .shape = unslice_rule,
      .gradient = unslice_gradient,
-     .kernel = unslice_kernel},
+     .kernel = unslice_kernel,
+     .runs_on_device = true},
     {.signature = "StridedSliceAssign(ref: Ref(T), begin: Index, end: Index, strides: Index, "
                   "value: T) -> (output_ref: Ref(T))" FLOWSTONE_SLICE_ATTRS,
      .shape = assign_rule,
      .kernel = assign_kernel,
-     .effect = Effect::kOverwrite},
+     .effect = Effect::kOverwrite,
+     .runs_on_device = true},
     {.signature = "ResourceStridedSliceAssign(ref: Var, begin: Index, end: Index, strides: Index, "
                   "value: T) -> ()" FLOWSTONE_SLICE_ATTRS,
      .shape = assign_rule,
      .kernel = assign_kernel,
-     .effect = Effect::kOverwrite},
+     .effect = Effect::kOverwrite,
+     .runs_on_device = true},
 };
 #undef FLOWSTONE_SLICE_ATTRS
 const OpRegistration kRegistration(kOps);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/views.h"
+
 namespace flowstone {
 
 TensorArray::TensorArray(const Node& node, int64_t size)
@@ -63,12 +65,12 @@ void TensorArray::write(KernelContext& k, int64_t index, Tensor value) {
   } else if (element.value && !element.was_read) {
     require(element.value.shape() == value.shape(),
             "cannot add a gradient of shape {} to one of {}", value.shape(), element.value.shape());
-    value = k.map([](Expr a, Expr b) { return a + b; }, element.value, value);
+    value = k.map([](Expr a, Expr b) { return a + b; }, within_reach(k, element.value), value);
   }
   element = {std::move(value), false};
 }
 
-Tensor TensorArray::read(int64_t index, const Shape& expected) {
+Tensor TensorArray::read(KernelContext& k, int64_t index, const Shape& expected) {
   Element& element = element_at(index);
   const bool is_repeated = std::exchange(element.was_read, true);
   if (element.value) return clears_ ? std::move(element.value) : element.value;
@@ -81,7 +83,7 @@ Tensor TensorArray::read(int64_t index, const Shape& expected) {
           "cannot read index {} of the TensorArray '{}': it has not been written to, and zeros "
           "cannot stand in for elements of the partly known shape {}",
           index, layout_->name, shape);
-  return Tensor::zeros(layout_->dtype, shape);
+  return zeros(k, layout_->dtype, shape);
 }
 
 // A differentiation inside a loop uses the same array in every iteration, so nothing may be left

@@ -30,7 +30,7 @@ class TensorArray : public Resource {
 
   void write(KernelContext& k, int64_t index, Tensor value);
   // An element that was never written is zeros, if its shape is known here or from `expected`.
-  Tensor read(int64_t index, const Shape& expected);
+  Tensor read(KernelContext& k, int64_t index, const Shape& expected);
 
   // The array in which one differentiation sums the gradients of these elements.
   std::shared_ptr<TensorArray> gradients(const std::string& source);

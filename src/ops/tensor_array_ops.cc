@@ -4,8 +4,8 @@
 #include <algorithm>
 
 #include "core/thread_pool.h"
-#include "ops/common.h"
 #include "ops/tensor_array.h"
+#include "ops/views.h"
 
 namespace flowstone {
 namespace {
@@ -102,14 +102,14 @@ void require_fit(const Shape& element, const Shape& expected) {
           expected);
 }
 
-Tensor read_like(TensorArray& array, int64_t index, const Shape& expected) {
-  Tensor value = array.read(index, expected);
+Tensor read_like(KernelContext& k, TensorArray& array, int64_t index, const Shape& expected) {
+  Tensor value = within_reach(k, array.read(k, index, expected));
   require_fit(value.shape(), expected);
   return value;
 }
 
 void read_kernel(KernelContext& k) {
-  Tensor value = array_of(k, k.output_dtype()).read(k.input(1).int_at(0), Shape::unknown());
+  Tensor value = array_of(k, k.output_dtype()).read(k, k.input(1).int_at(0), Shape::unknown());
   require_fit(value.shape(), k.output_shape());
   k.set_output(0, std::move(value));
 }
@@ -127,8 +127,9 @@ void scatter_kernel(KernelContext& k) {
   TensorArray& array = array_of(k, rows.dtype());
   const Shape row_shape = rows.shape().slice(1);
   array.require_shape(row_shape);
+  const Tensor indices = k.input(1).on_host();
   for (int64_t i = 0; i < rows.dim(0); ++i) {
-    array.write(k, k.input(1).int_at(i), rows.rows(i, i + 1).reshaped(row_shape));
+    array.write(k, indices.int_at(i), rows.rows(i, i + 1).reshaped(row_shape));
   }
   pass_flow(k);
 }
@@ -160,15 +161,18 @@ void copy_to_rows(KernelContext& k, const Tensor& part, const Tensor& whole, int
 
 void gather_kernel(KernelContext& k) {
   TensorArray& array = array_of(k, k.output_dtype());
-  const Tensor& indices = k.input(1);
+  const Tensor indices = k.input(1).on_host();
   Shape row_shape = merge(k.attr("element_shape").as_shape(), array.element_shape());
   if (indices.size() == 0) set_empty_output(k, row_shape);
   std::vector<Tensor> rows;
   for (int64_t i = 0; i < indices.size(); ++i)
-    row_shape = rows.emplace_back(read_like(array, indices.int_at(i), row_shape)).shape();
+    row_shape = rows.emplace_back(read_like(k, array, indices.int_at(i), row_shape)).shape();
   if (!rows.empty()) {
     const Tensor& whole = k.allocate(0, indices.shape() + row_shape);
-    const int64_t grain = kElementsPerThread / std::max<int64_t>(row_shape.size(), 1);
+    // A device's queue should be the same in every run, so one thread fills it.
+    const int64_t grain = whole.device() != nullptr
+                              ? indices.size()
+                              : kElementsPerThread / std::max<int64_t>(row_shape.size(), 1);
     parallel_ranges(indices.size(), grain + 1, [&](int64_t first, int64_t last) {
       for (int64_t i = first; i < last; ++i) copy_to_rows(k, rows[i], whole, i, 1);
     });
@@ -213,7 +217,7 @@ void concat_kernel(KernelContext& k) {
   Dims lengths;
   int64_t total = 0;
   for (int64_t i = 0; i < array.size(); ++i) {
-    const Tensor& part = parts.emplace_back(read_like(array, i, part_shape));
+    const Tensor& part = parts.emplace_back(read_like(k, array, i, part_shape));
     require(part.rank() > 0, "scalars cannot be concatenated; stack() joins them");
     part_shape = Shape{kUnknown} + part.shape().slice(1);
     lengths.push_back(part.dim(0));
@@ -244,20 +248,23 @@ const OpDef kOps[] = {
      .shape = make_rule,
      .gradient = no_gradient,
      .kernel = make_kernel,
-     .effect = Effect::kStateful},
+     .effect = Effect::kStateful,
+     .runs_on_device = true},
     {.signature = "TensorArrayGradV3(handle: resource, flow_in: float32) -> (grad_handle: "
                   "resource, flow_out: float32); source: string",
      .shape = gradients_rule,
      .gradient = no_gradient,
      .kernel = gradients_kernel,
-     .effect = Effect::kStateful},
+     .effect = Effect::kStateful,
+     .runs_on_device = true},
     {.signature = "TensorArrayWriteV3(handle: resource, index: int32, value: T, flow_in: float32) "
                   "-> (flow_out: float32); T: type",
      .shape = write_rule,
      .gradient =
          [](GradientContext& g) { read_gradient_with(g, 2, "TensorArrayReadV3", {g.input(1)}); },
      .kernel = write_kernel,
-     .effect = Effect::kStateful},
+     .effect = Effect::kStateful,
+     .runs_on_device = true},
     {.signature = "TensorArrayReadV3(handle: resource, index: int32, flow_in: float32) -> (value: "
                   "dtype); dtype: type",
      .shape = read_rule,
@@ -266,7 +273,8 @@ const OpDef kOps[] = {
            write_gradient_with(g, "TensorArrayWriteV3", {g.input(1), g.grad()});
          },
      .kernel = read_kernel,
-     .effect = Effect::kStateful},
+     .effect = Effect::kStateful,
+     .runs_on_device = true},
     {.signature = "TensorArrayScatterV3(handle: resource, indices: int32, value: T, flow_in: "
                   "float32) -> (flow_out: float32); T: type",
      .shape = scatter_rule,
@@ -276,7 +284,8 @@ const OpDef kOps[] = {
                               {{"element_shape", row_shape_of(g, 2)}});
          },
      .kernel = scatter_kernel,
-     .effect = Effect::kStateful},
+     .effect = Effect::kStateful,
+     .runs_on_device = true},
     {.signature = "TensorArrayGatherV3(handle: resource, indices: int32, flow_in: float32) -> "
                   "(value: dtype); dtype: type; element_shape: shape = ?",
      .shape = gather_rule,
@@ -285,7 +294,8 @@ const OpDef kOps[] = {
            write_gradient_with(g, "TensorArrayScatterV3", {g.input(1), g.grad()});
          },
      .kernel = gather_kernel,
-     .effect = Effect::kStateful},
+     .effect = Effect::kStateful,
+     .runs_on_device = true},
     {.signature = "TensorArraySplitV3(handle: resource, value: T, lengths: int64, flow_in: "
                   "float32) -> (flow_out: float32); T: type",
      .shape = split_rule,
@@ -295,7 +305,8 @@ const OpDef kOps[] = {
                               {{"element_shape_except0", row_shape_of(g, 1)}});
          },
      .kernel = split_kernel,
-     .effect = Effect::kStateful},
+     .effect = Effect::kStateful,
+     .runs_on_device = true},
     {.signature = "TensorArrayConcatV3(handle: resource, flow_in: float32) -> (value: dtype, "
                   "lengths: int64); dtype: type; element_shape_except0: shape = ?",
      .shape = concat_rule,
@@ -304,7 +315,8 @@ const OpDef kOps[] = {
            write_gradient_with(g, "TensorArraySplitV3", {g.grad(), g.output(1)});
          },
      .kernel = concat_kernel,
-     .effect = Effect::kStateful},
+     .effect = Effect::kStateful,
+     .runs_on_device = true},
     {.signature = "TensorArraySizeV3(handle: resource, flow_in: float32) -> (size: int32)",
      .shape = scalar_outputs,
      .gradient = no_gradient,
@@ -312,10 +324,12 @@ const OpDef kOps[] = {
          [](KernelContext& k) {
            k.set_output(0, Tensor::of_ints(DType::kInt32, {}, Dims{array_of(k).size()}));
          },
-     .effect = Effect::kStateful},
+     .effect = Effect::kStateful,
+     .runs_on_device = true},
     {.signature = "TensorArrayCloseV3(handle: resource) -> ()",
      .kernel = [](KernelContext& k) { array_of(k).close(); },
-     .effect = Effect::kStateful},
+     .effect = Effect::kStateful,
+     .runs_on_device = true},
 };
 const OpRegistration kRegistration(kOps);
 

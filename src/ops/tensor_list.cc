@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <mutex>
 
-#include "ops/common.h"
+#include "ops/views.h"
 
 namespace flowstone {
 namespace {
@@ -125,9 +125,9 @@ Shape unset_shape(const List& list, const Shape& hint) {
   return shape;
 }
 
-Tensor element_at(const List& list, int64_t index, const Tensor& hint) {
+Tensor element_at(KernelContext& k, const List& list, int64_t index, const Tensor& hint) {
   Tensor value = list.at(index);
-  if (!value) return Tensor::zeros(list.dtype, unset_shape(list, shape_in(hint)));
+  if (!value) return zeros(k, list.dtype, unset_shape(list, shape_in(hint)));
   require(value.shape().is_compatible_with(shape_in(hint)), "the element has shape {}, not {}",
           value.shape(), shape_in(hint));
   return value;
@@ -140,10 +140,9 @@ void stack(KernelContext& k, const List& list, const Dims& indices, const Tensor
     if (values.emplace_back(list.at(index))) shape = merge(shape, values.back().shape());
   }
   shape = unset_shape(list, shape);
-  Tensor stacked = Tensor::zeros(list.dtype, Shape{std::ssize(values)} + shape);
+  Tensor stacked = zeros(k, list.dtype, Shape{std::ssize(values)} + shape);
   for (int64_t i = 0; i < std::ssize(values); ++i) {
-    if (!values[i]) continue;
-    copy_elements(list.dtype, values[i].data(), stacked.rows(i, i + 1).data(), values[i].size());
+    if (values[i]) insert(k, within_reach(k, values[i]), stacked.rows(i, i + 1));
   }
   k.set_output(0, std::move(stacked));
 }
@@ -192,7 +191,7 @@ void push_back(KernelContext& k) {
 void pop_back(KernelContext& k) {
   List list = list_in(k);
   require(list.size > 0, "the list is empty");
-  k.set_output(1, element_at(list, list.size - 1, k.input(1)));
+  k.set_output(1, element_at(k, list, list.size - 1, k.input(1)));
   list.resize(list.size - 1);
   give(k, list);
 }
@@ -261,7 +260,8 @@ constexpr OpDef maker(std::string_view signature, void (*kernel)(KernelContext&)
           .shape = scalar_outputs,
           .gradient = gradient,
           .kernel = kernel,
-          .effect = Effect::kStateful};
+          .effect = Effect::kStateful,
+          .runs_on_device = true};
 }
 
 const OpDef kOps[] = {
@@ -296,18 +296,21 @@ const OpDef kOps[] = {
     {.signature = "TensorListScatterIntoExistingList(input_handle: variant, tensor: element_dtype, "
                   "indices: int32) -> (output_handle: variant); element_dtype: type",
      .shape = scalar_outputs,
-     .kernel = [](KernelContext& k) { scatter(k, list_in(k), k.input(1), k.input(2).to_ints()); }},
+     .kernel = [](KernelContext& k) { scatter(k, list_in(k), k.input(1), k.input(2).to_ints()); },
+     .runs_on_device = true},
     {.signature = "TensorListSetItem(input_handle: variant, index: int32, item: element_dtype) -> "
                   "(output_handle: variant); element_dtype: type; resize_if_index_out_of_bounds: "
                   "bool = false",
      .shape = scalar_outputs,
      .gradient = set_item_gradient,
-     .kernel = set_item},
+     .kernel = set_item,
+     .runs_on_device = true},
     {.signature = "TensorListPushBack(input_handle: variant, tensor: element_dtype) -> "
                   "(output_handle: variant); element_dtype: type",
      .shape = scalar_outputs,
      .gradient = push_back_gradient,
-     .kernel = push_back},
+     .kernel = push_back,
+     .runs_on_device = true},
     {.signature =
          "TensorListResize(input_handle: variant, size: int32) -> (output_handle: variant)",
      .shape = scalar_outputs,
@@ -317,7 +320,8 @@ const OpDef kOps[] = {
            List list = list_in(k);
            list.resize(scalar_in(k, 1));
            give(k, list);
-         }},
+         },
+     .runs_on_device = true},
     {.signature = "TensorListPopBack(input_handle: variant, element_shape: int32) -> "
                   "(output_handle: variant, tensor: element_dtype); element_dtype: type",
      .shape = item_shape,
@@ -325,35 +329,41 @@ const OpDef kOps[] = {
          [](GradientContext& g) {
            g.set(0, g.op("TensorListPushBack", {g.grad(0), g.grad(1)}));
          },
-     .kernel = pop_back},
+     .kernel = pop_back,
+     .runs_on_device = true},
     {.signature = "TensorListGetItem(input_handle: variant, index: int32, element_shape: int32) -> "
                   "(item: element_dtype); element_dtype: type",
      .shape = item_shape,
      .gradient = get_item_gradient,
      .kernel =
          [](KernelContext& k) {
-           k.set_output(0, element_at(list_in(k), scalar_in(k, 1), k.input(2)));
-         }},
+           k.set_output(0, element_at(k, list_in(k), scalar_in(k, 1), k.input(2)));
+         },
+     .runs_on_device = true},
     {.signature = "TensorListStack(input_handle: variant, element_shape: int32) -> (tensor: "
                   "element_dtype); element_dtype: type; num_elements: int = -1",
      .shape = stacked_shape,
      .gradient = stack_gradient,
-     .kernel = stack_all},
+     .kernel = stack_all,
+     .runs_on_device = true},
     {.signature = "TensorListGather(input_handle: variant, indices: int32, element_shape: int32) "
                   "-> (values: element_dtype); element_dtype: type",
      .shape = stacked_shape,
-     .kernel = [](KernelContext& k) { stack(k, list_in(k), k.input(1).to_ints(), k.input(2)); }},
+     .kernel = [](KernelContext& k) { stack(k, list_in(k), k.input(1).to_ints(), k.input(2)); },
+     .runs_on_device = true},
     {.signature = "TensorListLength(input_handle: variant) -> (length: int32)",
      .shape = scalar_outputs,
      .gradient = no_gradient,
      .kernel =
          [](KernelContext& k) {
            k.set_output(0, Tensor::scalar(static_cast<int32_t>(list_in(k).size)));
-         }},
+         },
+     .runs_on_device = true},
     {.signature = "TensorListElementShape(input_handle: variant) -> (element_shape: shape_type); "
                   "shape_type: index",
      .gradient = no_gradient,
-     .kernel = element_shape},
+     .kernel = element_shape,
+     .runs_on_device = true},
 };
 const OpRegistration kRegistration(kOps);
 
@@ -377,7 +387,9 @@ void add_lists(KernelContext& k) {
       if (!b) continue;
       const Tensor a = sum.at(i);
       require(!a || a.shape() == b.shape(), "the lists differ in the shape of element {}", i);
-      sum.set(i, a ? k.map([](Expr x, Expr y) { return x + y; }, a, b) : b);
+      sum.set(
+          i, a ? k.map([](Expr x, Expr y) { return x + y; }, within_reach(k, a), within_reach(k, b))
+               : b);
     }
   }
   give(k, sum);

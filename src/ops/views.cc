@@ -27,7 +27,7 @@ Tensor extract(KernelContext& k, const Tensor& x, const View& window, const Shap
     const int64_t first = (window.data - x.address()) / static_cast<int64_t>(size_of(x.dtype()));
     return x.reshaped({x.size()}).rows(first, first + count).reshaped(shape);
   }
-  Tensor result(x.dtype(), shape);
+  Tensor result = k.temporary(x.dtype(), shape);
   if (count > 0) k.backend().copy(window, result.reshaped(window.dims));
   return result;
 }
@@ -50,6 +50,13 @@ void spread(KernelContext& k, const Tensor& x, const View& window) {
   k.backend().copy(from, window);
 }
 
+Tensor zeros(KernelContext& k, DType dtype, const Shape& shape) {
+  if (k.backend().device() == nullptr || !is_plain(dtype)) return Tensor::zeros(dtype, shape);
+  Tensor result = k.temporary(dtype, shape);
+  spread(k, Tensor::zeros(dtype, {}), result);
+  return result;
+}
+
 Tensor& allocate_zeros(KernelContext& k, const Shape& shape) {
   Tensor& out = k.allocate(0, shape);
   spread(k, Tensor::zeros(out.dtype(), {}), out);
@@ -62,8 +69,20 @@ Tensor positions_tensor(std::span<const int64_t> positions) {
   return tensor;
 }
 
+Tensor multiples_of(int64_t step, const Shape& shape) {
+  Tensor multiples(DType::kInt64, shape);
+  for (int64_t count = 0; int64_t & value : multiples.elements<int64_t>()) value = count++ * step;
+  return multiples;
+}
+
+Tensor within_reach(const KernelContext& k, const Tensor& x) {
+  return k.backend().device() == nullptr ? x.on_host() : x;
+}
+
 Tensor as_int64(KernelContext& k, const Tensor& indices) {
-  return indices.dtype() == DType::kInt64 ? indices : k.cast(indices, DType::kInt64);
+  if (indices.dtype() == DType::kInt64) return indices.on_host();
+  if (k.backend().device() == nullptr) return k.cast(indices, DType::kInt64);
+  return Tensor::of_ints(DType::kInt64, indices.shape(), indices.to_ints());
 }
 
 Term elements_from(Term vector, Term begin) { return open_slice(vector, begin, "end_mask"); }

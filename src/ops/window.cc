@@ -154,7 +154,7 @@ void Sliding::produce(KernelContext& k, FunctionRef<void(Tensor&)> compute) cons
     compute(result);
     return;
   }
-  Tensor result(k.output_dtype(), shape);
+  Tensor result = k.temporary(k.output_dtype(), shape);
   compute(result);
   k.set_output(0, k.transposed(result, {0, 4, 1, 2, 3}).reshaped(k.output_shape()));
 }
