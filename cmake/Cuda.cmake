@@ -28,7 +28,7 @@ endforeach()
 file(CONFIGURE OUTPUT cuda/kernel_texts.inc CONTENT "@kernel_rows@" @ONLY)
 
 file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS ${cuda_folder}/*.cc)
-list(REMOVE_ITEM cuda_sources ${cuda_folder}/placeholders.cc)
+list(REMOVE_ITEM cuda_sources ${cuda_folder}/absent.cc)
 target_sources(flowstone_backend PRIVATE ${cuda_sources})
 list(TRANSFORM FLOWSTONE_CUDA_INCLUDES PREPEND -isystem OUTPUT_VARIABLE cuda_options)
 set_source_files_properties(${cuda_sources} PROPERTIES COMPILE_OPTIONS "${cuda_options}"

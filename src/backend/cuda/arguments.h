@@ -63,7 +63,7 @@ class Arguments {
   std::string fields_;
   std::string staged_;
   std::vector<StagedField> staged_fields_;
-  std::vector<Tensor> uploaded_;
+  std::vector<Tensor> held_;  // so that nothing takes their memory before the launch
   Complaint complain_;
   std::size_t check_field_ = 0;
 };

@@ -66,6 +66,18 @@ struct Nvrtc {
 const Driver& driver();
 const Nvrtc& nvrtc();
 
+// The driver does not survive a fork. This says whether one came after the driver was loaded.
+bool is_forked_child();
+inline constexpr const char* kForkedChild =
+    "a process that was forked after its parent began to use CUDA cannot use a GPU; start it with "
+    "multiprocessing's \"spawn\" method, or fork before the first session";
+// Throws FailedPrecondition in such a child.
+void refuse_forked_child();
+
+inline CUdeviceptr device_pointer(const void* address) {
+  return reinterpret_cast<CUdeviceptr>(address);
+}
+
 // Throws ResourceExhausted for a lack of memory and Internal for any other failure.
 void check(CUresult status, const char* action);
 

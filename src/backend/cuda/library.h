@@ -13,8 +13,8 @@ class Library {
 
   // Throws FailedPrecondition if the library lacks it.
   void* symbol(const char* name) const;
-  // The one that it was found in.
-  std::string folder() const;
+  // The file that holds a symbol of it.
+  std::string path(const char* name) const;
 
  private:
   std::string soname_;
