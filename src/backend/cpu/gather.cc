@@ -77,25 +77,6 @@ class RowCopier {
   int64_t bytes_;
 };
 
-ScalarOp scalar_op(Combine how, DType dtype) {
-  switch (how) {
-    case Combine::kSum:
-      return ScalarOp::kAdd;
-    case Combine::kSub:
-      return ScalarOp::kSub;
-    case Combine::kProd:
-      return ScalarOp::kMul;
-    case Combine::kDiv:
-      return ScalarOp::kDiv;
-    case Combine::kMin:
-      return dtype == DType::kBool ? ScalarOp::kAnd : ScalarOp::kMin;
-    case Combine::kMax:
-      return dtype == DType::kBool ? ScalarOp::kOr : ScalarOp::kMax;
-    default:
-      fail(Code::kInternal, "a scatter cannot take means");
-  }
-}
-
 // Calls update(i, row) in the order of i for each row. Threads own rows, so they never meet.
 template <class Update>
 void for_each_update(const Indices& indices, Tensor& target, int64_t row_bytes, Update update) {

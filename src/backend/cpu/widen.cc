@@ -16,6 +16,25 @@ DType combining_type(Combine how, DType dtype) {
   return how == Combine::kMean && wide == DType::kInt32 ? DType::kInt64 : wide;
 }
 
+ScalarOp scalar_op(Combine how, DType dtype) {
+  switch (how) {
+    case Combine::kSum:
+      return ScalarOp::kAdd;
+    case Combine::kSub:
+      return ScalarOp::kSub;
+    case Combine::kProd:
+      return ScalarOp::kMul;
+    case Combine::kDiv:
+      return ScalarOp::kDiv;
+    case Combine::kMin:
+      return dtype == DType::kBool ? ScalarOp::kAnd : ScalarOp::kMin;
+    case Combine::kMax:
+      return dtype == DType::kBool ? ScalarOp::kOr : ScalarOp::kMax;
+    default:
+      fail(Code::kInternal, "a scatter cannot take means");
+  }
+}
+
 Tensor cast_to(DType dtype, const Tensor& x) {
   if (x.dtype() == dtype) return x;
   Tensor result(dtype, x.shape());

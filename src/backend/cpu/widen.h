@@ -7,6 +7,8 @@ namespace flowstone::cpu {
 
 // The arithmetic type in which values of `dtype` are combined. Throws Unimplemented if none serves.
 DType combining_type(Combine how, DType dtype);
+// What combines two values of that type.
+ScalarOp scalar_op(Combine how, DType dtype);
 
 // `x` itself if it has that type.
 Tensor cast_to(DType dtype, const Tensor& x);
