@@ -70,14 +70,13 @@ void CudaBackend::gather(const Tensor& x, int axis, const Tensor& indices, Tenso
   }
   if (out.size() == 0) return check_indices(indices, shape.length);
 
-  const Tensor table = x.device() == nullptr ? x : x.on(device());
   const std::size_t row_bytes = shape.inner * size_of(x.dtype());
   std::size_t offsets = 16 | row_bytes | reinterpret_cast<std::uintptr_t>(out.address());
-  if (table.device() != nullptr) offsets |= reinterpret_cast<std::uintptr_t>(table.address());
+  if (x.device() == device()) offsets |= reinterpret_cast<std::uintptr_t>(x.address());
   const auto word = static_cast<int64_t>(offsets & -offsets);  // the widest that divides them all
   const int64_t width = static_cast<int64_t>(row_bytes) / word;
   Arguments arguments(gpu_);
-  add_indices(arguments.input(table).output(out), indices, indices, shape.length);
+  add_indices(arguments.input(x).output(out), indices, indices, shape.length);
   arguments.value(shape.outer).value(width).value(word);
   launch_threads(gpu_, definitions(DType::kUInt8), "gather", rows * width, arguments);
 }
