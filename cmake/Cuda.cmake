@@ -18,6 +18,8 @@ set(FLOWSTONE_HAS_CUDA ON)
 
 # Each kernels/<name>.cuh becomes a row {"<name>", "<text>"} of kernel_texts.inc.
 file(GLOB kernel_files CONFIGURE_DEPENDS ${cuda_folder}/kernels/*.cuh)
+list(APPEND kernel_files ${PROJECT_SOURCE_DIR}/src/backend/random_formulas.h
+     ${PROJECT_SOURCE_DIR}/src/backend/scalar_formulas.h)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${kernel_files})
 set(kernel_rows "")
 foreach(file ${kernel_files})

@@ -20,6 +20,7 @@ inline double log_gamma(double x) {
 }
 
 #define FLOWSTONE_SHARED inline
+#include "backend/random_formulas.h"
 #include "backend/scalar_formulas.h"
 
 }  // namespace flowstone::scalar

@@ -4,12 +4,12 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
-#include <numbers>
 
 #include "backend/cpu/combine.h"
 #include "backend/cpu/cpu_backend.h"
 #include "backend/cpu/widen.h"
 #include "backend/philox.h"
+#include "backend/scalar_functions.h"
 #include "core/thread_pool.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -101,20 +101,10 @@ template <class T>
 constexpr int64_t kPerBlock = 4 / kWordsFor<T>;
 
 template <class T>
-T fraction(const uint32_t* words) {
-  if constexpr (std::is_same_v<T, float>) {
-    return static_cast<float>(words[0] & 0x7FFFFFU) * 0x1p-23F;
-  } else {
-    return static_cast<double>(int64_t{words[0] & 0xFFFFFU} << 32 | words[1]) * 0x1p-52;
-  }
-}
-
-// The Box-Muller transform.
-template <class T>
 std::array<T, 2> normal_pair(const uint32_t* words) {
-  const T radius = std::sqrt(-2 * std::log(std::max(fraction<T>(words), T(1e-7))));
-  const auto angle = static_cast<T>(2 * std::numbers::pi * fraction<T>(words + kWordsFor<T>));
-  return {radius * std::sin(angle), radius * std::cos(angle)};
+  std::array<T, 2> pair;
+  scalar::normal_pair(words, pair.data());
+  return pair;
 }
 
 // Calls convert(words, count, out) on consecutive stretches of the stream and of `out`.
@@ -154,7 +144,7 @@ void fill_uniform_floats(RandomStream stream, DType meant, Tensor& out) {
 
 void fill_uniform_doubles(RandomStream stream, Tensor& out) {
   fill<double>(stream, out, 4, [](const uint32_t* words, int64_t count, double* to) {
-    for (int64_t i = 0; i < count; ++i) to[i] = fraction<double>(words + 2 * i);
+    for (int64_t i = 0; i < count; ++i) to[i] = scalar::fraction<double>(words + 2 * i);
   });
 }
 
