@@ -1,5 +1,6 @@
 // Reductions over the rows that share an id.
 
+#include <algorithm>
 #include <cfloat>
 
 #include "ops/math_support.h"
@@ -37,17 +38,30 @@ double largest_finite(DType dtype) {
   return dtype == DType::kFloat32 ? FLT_MAX : DBL_MAX;
 }
 
-// Combines the rows of `data` into `count` rows that start as `initial`. Negative ids are dropped.
-Tensor combine_rows(KernelContext& k, Combine how, const Tensor& initial, const Tensor& data,
-                    const Tensor& given, int64_t count) {
-  const Tensor ids = given.on_host();
-  const int64_t length = ids.size();
-  bool drops = false;
-  for (int64_t i = 0; i < length; ++i) {
+void check_ids(const Tensor& ids, int64_t count) {
+  for (int64_t i = 0, length = ids.size(); i < length; ++i) {
     const int64_t id = ids.int_at(i);
     require(id < count, "segment_ids[{}] = {} is out of range [0, {})", i, id, count);
-    drops = drops || id < 0;
   }
+}
+
+template <class T>
+bool has_negative(const Tensor& ids) {
+  const std::span<const T> all = ids.elements<T>();
+  return std::any_of(all.begin(), all.end(), [](T id) { return id < 0; });
+}
+
+bool may_be_negative(const Tensor& ids) {
+  if (ids.device() != nullptr) return true;
+  return ids.dtype() == DType::kInt32 ? has_negative<int32_t>(ids) : has_negative<int64_t>(ids);
+}
+
+// Combines the rows of `data` into `count` rows that start as `initial`. Negative ids are dropped.
+Tensor combine_rows(KernelContext& k, Combine how, const Tensor& initial, const Tensor& data,
+                    const Tensor& ids, int64_t count) {
+  const int64_t length = ids.size();
+  require_range(k, ids, INT64_MIN, count, check_ids);
+  const bool drops = may_be_negative(ids);
   Tensor targets = ids.reshaped({length});
   if (drops) {
     // They go to a spare row at the end.

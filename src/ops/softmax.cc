@@ -63,15 +63,26 @@ void dense_cross_entropy(KernelContext& k) {
   k.backend().reduce(Combine::kSum, terms, {1}, k.allocate(0));
 }
 
-// Where each row's class lies in the flattened matrix.
-Tensor positions_of(KernelContext& k, const Tensor& given, int64_t classes) {
-  const Tensor labels = as_int64(k, given);
-  Tensor positions(DType::kInt64, labels.shape());
+void check_labels(const Tensor& labels, int64_t classes) {
   for (int64_t row = 0, count = labels.size(); row < count; ++row) {
     const int64_t label = labels.int_at(row);
     require(label >= 0 && label < classes,
             "Received a label value of {} in row {}, outside the valid range of [0, {})", label,
             row, classes);
+  }
+}
+
+// Where each row's class lies in the flattened matrix.
+Tensor positions_of(KernelContext& k, const Tensor& labels, int64_t classes) {
+  if (labels.device() != nullptr) {
+    require_range(k, labels, 0, classes, check_labels);
+    return k.map([](Expr start, Expr label) { return start + cast(label, DType::kInt64); },
+                 multiples_of(classes, labels.shape()), labels);
+  }
+  Tensor positions(DType::kInt64, labels.shape());
+  for (int64_t row = 0, count = labels.size(); row < count; ++row) {
+    const int64_t label = labels.int_at(row);
+    if (label < 0 || label >= classes) check_labels(labels, classes);
     positions.data<int64_t>()[row] = row * classes + label;
   }
   return positions;

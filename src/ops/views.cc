@@ -1,5 +1,7 @@
 #include "ops/views.h"
 
+#include "backend/range_checks.h"
+
 namespace flowstone {
 namespace {
 
@@ -83,6 +85,14 @@ Tensor as_int64(KernelContext& k, const Tensor& indices) {
   if (indices.dtype() == DType::kInt64) return indices.on_host();
   if (k.backend().device() == nullptr) return k.cast(indices, DType::kInt64);
   return Tensor::of_ints(DType::kInt64, indices.shape(), indices.to_ints());
+}
+
+void require_range(KernelContext& k, const Tensor& values, int64_t low, int64_t limit,
+                   RangeCheck check) {
+  if (values.device() == nullptr) return check(values, limit);
+  dynamic_cast<const RangeChecks&>(k.backend()).check_range(values, low, limit, [=] {
+    check(values.on_host(), limit);
+  });
 }
 
 Term elements_from(Term vector, Term begin) { return open_slice(vector, begin, "end_mask"); }

@@ -34,6 +34,12 @@ Tensor within_reach(const KernelContext& k, const Tensor& x);
 // The elements of an integer tensor as int64. For index bookkeeping on the host.
 Tensor as_int64(KernelContext& k, const Tensor& indices);
 
+// Calls `check`, which throws if one of the integers is outside [low, limit), on a host tensor. For
+// values on a device that happens later, if at all, so the kernel must be safe with any.
+using RangeCheck = void (*)(const Tensor& values, int64_t limit);
+void require_range(KernelContext& k, const Tensor& values, int64_t low, int64_t limit,
+                   RangeCheck check);
+
 // vector[begin:] and vector[:end], for a scalar of any sign.
 Term elements_from(Term vector, Term begin);
 Term elements_before(Term vector, Term end);

@@ -2,11 +2,12 @@
 
 #include "backend/backend.h"
 #include "backend/cuda/gpu.h"
+#include "backend/range_checks.h"
 
 namespace flowstone::cuda {
 
 // Each primitive is defined in the file of its name, or of its nearest relative.
-class CudaBackend final : public Backend {
+class CudaBackend final : public Backend, public RangeChecks {
  public:
   explicit CudaBackend(Gpu& gpu) : Backend(&gpu), gpu_(gpu) {}
 
@@ -52,6 +53,8 @@ class CudaBackend final : public Backend {
                        std::span<const Between> columns, Tensor& out) const override;
   void softmax(const Tensor& x, bool logarithm, Tensor& out) const override;
   void random(Distribution distribution, RandomStream stream, Tensor& out) const override;
+  void check_range(const Tensor& values, int64_t low, int64_t limit,
+                   std::function<void()> complain) const override;
 
  private:
   Gpu& gpu_;
