@@ -1,15 +1,10 @@
 # The CUDA back end needs only NVIDIA's headers: the libraries are loaded at run time.
 option(FLOWSTONE_CUDA "Build the CUDA back end if its headers are found" ON)
-set(cuda_hints ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda)
-find_path(FLOWSTONE_CUDA_INCLUDE nvrtc.h HINTS ${cuda_hints} PATH_SUFFIXES include)
-find_path(FLOWSTONE_CUBLAS_INCLUDE cublas_v2.h HINTS ${cuda_hints} PATH_SUFFIXES include)
-find_path(FLOWSTONE_CUDNN_INCLUDE cudnn.h HINTS ${cuda_hints} PATH_SUFFIXES include)
-set(FLOWSTONE_CUDA_INCLUDES ${FLOWSTONE_CUDA_INCLUDE} ${FLOWSTONE_CUBLAS_INCLUDE}
-                            ${FLOWSTONE_CUDNN_INCLUDE})
+include(cmake/CudaHeaders.cmake)
 
 set(cuda_folder ${PROJECT_SOURCE_DIR}/src/backend/cuda)
-if(NOT FLOWSTONE_CUDA OR FLOWSTONE_CUDA_INCLUDES MATCHES "NOTFOUND")
-  message(STATUS "Building without the CUDA back end")
+if(NOT FLOWSTONE_CUDA OR cuda_missing)
+  message(STATUS "Building without the CUDA back end. Missing headers: ${cuda_missing}")
   set(FLOWSTONE_HAS_CUDA OFF)
   target_sources(flowstone_backend PRIVATE ${cuda_folder}/absent.cc)
   return()
