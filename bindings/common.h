@@ -65,6 +65,7 @@ void take_gil(FunctionRef<void()> take) noexcept;
 void bind_ops(nb::module_& module);
 void bind_checkpoints(nb::module_& module);
 void bind_graph(nb::module_& module);
+void bind_devices(nb::module_& module);
 void bind_session(nb::module_& module);
 void bind_profile(nb::module_& module);
 void bind_py_func(nb::module_& module);

@@ -57,6 +57,7 @@ NB_MODULE(_engine, module) {
   import_numpy();
   bind_ops(module);
   bind_graph(module);
+  bind_devices(module);
   bind_session(module);
   bind_checkpoints(module);
   bind_profile(module);

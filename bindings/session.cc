@@ -3,6 +3,7 @@
 #include "runtime/session.h"
 
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
 #include <algorithm>
 
@@ -306,15 +307,17 @@ void bind_session(nb::module_& module) {
           "__init__",
           [](SessionHandle* self, const GraphHandle& graph, nb::object resolve,
              nb::object operation, int threads, int cpu_devices, bool allow_soft_placement,
-             bool log_device_placement, int64_t timeout_ms, bool optimize, const std::string& job) {
+             bool log_device_placement, int64_t timeout_ms, bool optimize, const std::string& job,
+             const std::vector<int>& gpus) {
             const PlanOptions plans{
-                {cpu_devices, allow_soft_placement, job}, log_device_placement, optimize};
+                {cpu_devices, allow_soft_placement, job, gpus}, log_device_placement, optimize};
             new (self) SessionHandle(graph, std::move(resolve), std::move(operation),
                                      {plans, threads, timeout_ms});
           },
           "graph"_a, "resolve"_a, "operation"_a, nb::kw_only(), "threads"_a = 0,
           "cpu_devices"_a = 1, "allow_soft_placement"_a = false, "log_device_placement"_a = false,
-          "timeout_ms"_a = 0, "optimize"_a = true, "job"_a = "localhost")
+          "timeout_ms"_a = 0, "optimize"_a = true, "job"_a = "localhost",
+          "gpus"_a = std::vector<int>())
       .def("run", &SessionHandle::run, "fetches"_a.none(), "feed_dict"_a.none(), "timeout_ms"_a = 0)
       .def("repeat", &SessionHandle::repeat)
       .def("explain", &SessionHandle::explain, "fetches"_a, "feed_dict"_a.none())

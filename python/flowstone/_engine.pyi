@@ -145,6 +145,18 @@ class Graph:
         gradients of that node's inputs in place of the op's own rule.
         """
 
+def gpu_count() -> int:
+    """How many GPUs are usable: none unless FLOWSTONE_CUDA=1."""
+
+def why_no_gpu() -> str: ...
+def gpu_info(index: int) -> dict[str, Any]:
+    """Its name, pci_bus_id, memory, memory_limit and capability."""
+
+def gpu_counters(index: int) -> dict[str, int]:
+    """The fields of GpuCounters in src/backend/cuda/cuda.h."""
+
+def set_gpu_memory_limit(index: int, size: int) -> None: ...
+
 class Session:
     def __init__(
         self,
@@ -159,6 +171,7 @@ class Session:
         timeout_ms: int = 0,
         optimize: bool = True,
         job: str = "localhost",
+        gpus: Sequence[int] = (),
     ) -> None:
         """`resolve(key, is_feed)` gives the endpoint of a fetch or a feed key, or None for a
         composite one; endpoints are remembered. `operation(id)` gives an error its `op`.

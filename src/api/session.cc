@@ -1,6 +1,7 @@
 #include "runtime/session.h"
 
 #include "api/access.h"
+#include "backend/cuda/cuda.h"
 #include "formats/checkpoint.h"
 #include "formats/checkpoint_state.h"
 
@@ -74,9 +75,12 @@ Feed::Feed(Endpoint target, const Array& value)
 Session::Session(const Graph& graph, const SessionOptions& options) : graph_(graph) {
   check(options.threads >= 0, "a session cannot have {} threads", options.threads);
   const auto& owner = Access::state(graph);
+  Devices devices;
+  for (int gpu = 0; gpu < cuda::gpu_count(); ++gpu) devices.gpus.push_back(gpu);
   state_ = std::make_shared<detail::SessionState>(
       std::shared_ptr<flowstone::Graph>(owner, &owner->graph),
-      flowstone::SessionOptions{.threads = options.threads, .timeout_ms = options.timeout.count()});
+      flowstone::SessionOptions{
+          .plans = {devices}, .threads = options.threads, .timeout_ms = options.timeout.count()});
 }
 
 void Session::initialize() const {

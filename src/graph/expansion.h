@@ -17,6 +17,7 @@ class Expansion {
   virtual ~Expansion() = default;
 
   virtual const Node& node() const = 0;
+  virtual bool is_on_host() const = 0;
   virtual Value input(int i) const = 0;
   virtual Shape shape(Value value) const = 0;
 

@@ -51,7 +51,9 @@ class EpilogueFinder {
   void run() {
     for (int at = 0; at < std::ssize(plan_.instructions); ++at) {
       const Instruction& map = plan_.instructions[at];
-      if (map.kind != Kind::kMap || map.calls.size() != 1 || map.inputs.size() > 2) continue;
+      if (map.kind != Kind::kMap || map.gpu != kNone || map.calls.size() != 1 ||
+          map.inputs.size() > 2)
+        continue;
       // Of two products, the later one has the shorter way to go.
       const int last = static_cast<int>(map.inputs.size()) - 1;
       const int first = uses_.producer(map.inputs[0]) > uses_.producer(map.inputs[last]) ? 0 : last;
@@ -68,7 +70,8 @@ class EpilogueFinder {
     if (uses_.producer(slot) == kNone || uses_.count(slot) != 1) return nullptr;
     Instruction& producer = plan_.instructions[uses_.producer(slot)];
     const bool may_move = producer.kind == Kind::kKernel && !producer.is_required &&
-                          producer.guard == consumer.guard && producer.frame == consumer.frame;
+                          producer.guard == consumer.guard && producer.frame == consumer.frame &&
+                          producer.gpu == kNone;
     return may_move ? &producer : nullptr;
   }
 

@@ -13,6 +13,7 @@ class PlanExpansion final : public Expansion {
       : plan_(plan), simplifier_(simplifier), whole_(whole) {}
 
   const Node& node() const override { return *whole_.node; }
+  bool is_on_host() const override { return whole_.gpu == kNone; }
   Value input(int i) const override { return whole_.inputs[i]; }
   Shape shape(Value value) const override { return plan_.slots[value].info.shape; }
   Value constant(const Tensor& value) override { return simplifier_.add_constant(value); }
@@ -30,8 +31,11 @@ class PlanExpansion final : public Expansion {
 
  private:
   Ids add(const Node& part, const Ids& inputs) {
-    return simplifier_.add(
-        {.node = &part, .guard = whole_.guard, .frame = whole_.frame, .inputs = inputs});
+    return simplifier_.add({.node = &part,
+                            .guard = whole_.guard,
+                            .gpu = whole_.gpu,
+                            .frame = whole_.frame,
+                            .inputs = inputs});
   }
 
   Plan& plan_;

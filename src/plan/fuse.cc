@@ -79,7 +79,7 @@ class Fusion {
     if (at == end_) return false;
     const Instruction& host = plan_.instructions[at];
     return host.kind == Kind::kMap && host.guard == guest.guard && host.frame == guest.frame &&
-           host.calls.size() + guest.calls.size() <= kMostCalls;
+           host.gpu == guest.gpu && host.calls.size() + guest.calls.size() <= kMostCalls;
   }
 
   bool can_inline(int at, const Instruction& guest) const {

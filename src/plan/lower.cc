@@ -203,7 +203,8 @@ class Lowering {
       if (node.outputs.empty()) return;
       refuse(node, Code::kUnimplemented, text("flowstone cannot run {} ops", node.type()));
     }
-    Instruction instruction{.node = &node, .guard = result.guard, .frame = unit.frame};
+    Instruction instruction{
+        .node = &node, .guard = result.guard, .gpu = unit.gpu, .frame = unit.frame};
     decltype(arguments_of(node)) arguments;
     if (node.op->writes()) arguments = arguments_of(node);
     for (int i = 0; i < std::ssize(node.inputs); ++i) {

@@ -30,7 +30,8 @@ const Op* variant_of(const Op& op, void (*shape)(ShapeContext&), void (*kernel)(
   const auto [entry, is_new] = variants->try_emplace(key, op);
   Op& variant = entry->second;
   if (is_new) {
-    if (kernel != nullptr) static_cast<OpDef&>(variant) = {.kernel = kernel};
+    if (kernel != nullptr)
+      static_cast<OpDef&>(variant) = {.kernel = kernel, .runs_on_device = op.runs_on_device};
     variant.shape = shape;
   }
   return &variant;

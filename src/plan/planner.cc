@@ -10,12 +10,14 @@ namespace flowstone {
 void Planner::update(const Request& request, Draft& draft) {
   if (draft.graph_revision == graph_.revision()) return;
   Subgraph subgraph = prune(request);
-  for (const Unit& unit : subgraph.units) {
+  const Devices& devices = options_.devices;
+  for (Unit& unit : subgraph.units) {
     const Node& node = *unit.node;
     const bool is_logged = options_.log_device_placement && logged_.insert(&node).second;
-    if (node.device.empty() && !is_logged) continue;
-    const std::string device = place(node, options_.devices);
-    if (is_logged) fmt::print("{}: ({}): {}\n", node.name, node.type(), device);
+    if (node.device.empty() && devices.gpus.empty() && !is_logged) continue;
+    const Placement placement = place(node, graph_, devices);
+    unit.gpu = placement.gpu;
+    if (is_logged) fmt::print("{}: ({}): {}\n", node.name, node.type(), placement.name(devices));
   }
   if (options_.log_device_placement) std::fflush(stdout);
 

@@ -33,6 +33,8 @@ class Planner {
   std::optional<Stages> split(const Request& request, Draft& draft);
   Plan plan(const Request& request, Draft& draft, const FeedShapes& feed_shapes);
 
+  const Devices& devices() const { return options_.devices; }
+
   // Plans made under another revision may be wrong.
   int revision() const { return graph_.revision() + static_cast<int>(reshaped_.size()); }
 

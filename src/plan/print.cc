@@ -25,7 +25,9 @@ class Printer {
           instruction.guard == kAlways ? "" : text("if f{}: ", instruction.guard);
       const bool defines = !instruction.outputs.empty() && instruction.kind != Kind::kRepeat;
       const std::string outputs = defines ? definitions(instruction.outputs) + " = " : "";
-      line(guard + outputs + action(instruction));
+      const std::string device =
+          instruction.gpu == kNone ? "" : text(" on GPU:{}", instruction.gpu);
+      line(text("{}{}{}{}", guard, outputs, action(instruction), device));
       if (members > 0 && --members == 0) --depth_;
       members += instruction.members;
       if (instruction.kind == Kind::kLoopBegin || instruction.kind == Kind::kBlocks) ++depth_;

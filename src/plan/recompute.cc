@@ -130,7 +130,8 @@ class Recomputation {
     for (const int at : readers_[slot]) {
       if (at == kNone) return false;
       const Instruction& reader = plan_.instructions[at];
-      if (reader.kind != Kind::kMap || reader.guard != map.guard || reader.frame != map.frame) {
+      if (reader.kind != Kind::kMap || reader.guard != map.guard || reader.frame != map.frame ||
+          reader.gpu != map.gpu) {
         return false;
       }
       if (!has(reader.inputs, slot)) {  // it has since stopped reading it

@@ -23,6 +23,7 @@ constexpr int64_t kLeastElements = 1 << 15;
 constexpr int64_t kMostWeightBytes = 1 << 20;
 
 bool is_pure(const Instruction& instruction) {
+  if (instruction.gpu != kNone) return false;
   return instruction.kind == Kind::kRead || instruction.kind == Kind::kMap ||
          (instruction.kind == Kind::kKernel && instruction.node->op->effect == Effect::kNone);
 }
@@ -44,8 +45,8 @@ class RowAnalysis {
              std::count(shape_of(slot).begin(), shape_of(slot).end(), 0) == 0 &&
              is_plain(plan_.slots[slot].info.dtype);
     };
-    if (instruction.kind == Kind::kRead || instruction.outputs.empty() ||
-        instruction.inputs.size() > RowUse::kMostInputs ||
+    if (instruction.kind == Kind::kRead || instruction.gpu != kNone ||
+        instruction.outputs.empty() || instruction.inputs.size() > RowUse::kMostInputs ||
         !std::all_of(instruction.inputs.begin(), instruction.inputs.end(), is_suitable) ||
         !std::all_of(instruction.outputs.begin(), instruction.outputs.end(), is_suitable)) {
       return {};

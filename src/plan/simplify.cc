@@ -104,6 +104,7 @@ Ids Simplifier::add(Instruction instruction) {
     return slots;
   }
   if (is_map) instruction.kind = Instruction::Kind::kMap;
+  if (!is_map && !node.op->runs_on_device) instruction.gpu = kNone;
   if (may_merge) pure_instructions_.emplace(hash, plan_.instructions.size());
   Ids slots = append(std::move(instruction), std::move(outputs));
   if (is_symbolic) symbols_.record(plan_.instructions.back(), std::move(elements));
@@ -140,6 +141,7 @@ const Instruction* Simplifier::find_duplicate(const Instruction& instruction,
     const Instruction& other = plan_.instructions[at->second];
     if (other.node->op == node.op && other.inputs == instruction.inputs &&
         other.guard == instruction.guard && other.frame == instruction.frame &&
+        other.gpu == instruction.gpu &&
         std::equal(node.attrs.begin(), node.attrs.begin() + declared, other.node->attrs.begin())) {
       return &other;
     }

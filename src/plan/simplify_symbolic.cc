@@ -101,8 +101,11 @@ void Simplifier::settle_unbroadcast(Instruction& reshape, const Dims& target) {
   const std::optional<Dims> axes = stretched_axes(target, *other, *whole);
   if (!axes) return;
 
-  Instruction settled{
-      .node = sum->node, .guard = reshape.guard, .frame = reshape.frame, .inputs = sum->inputs};
+  Instruction settled{.node = sum->node,
+                      .guard = reshape.guard,
+                      .gpu = sum->gpu,
+                      .frame = reshape.frame,
+                      .inputs = sum->inputs};
   const DType dtype = plan_.slots[settled.inputs[1]].info.dtype;
   settled.inputs[1] = add_constant(Tensor::of_ints(dtype, {std::ssize(*axes)}, *axes));
   reshape.inputs[0] = add(std::move(settled))[0];

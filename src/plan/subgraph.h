@@ -25,6 +25,7 @@ struct Read {
 struct Unit {
   const Node* node = nullptr;  // for a loop, its first Enter
   Role role = Role::kOrdinary;
+  int gpu = kNone;
   int frame = 0;      // the one it is ordered in; an Enter and an Exit count as inside their loop
   int loop = kNone;   // for a loop, the frame inside it
   Ids producers;      // of each input, as Subgraph::producer_of gives it

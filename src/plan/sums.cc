@@ -17,7 +17,7 @@ class SumSplitter {
 
   void run() {
     for (Instruction& sum : plan_.instructions) {
-      if (sum.kind == Instruction::Kind::kMap && sum.inputs.size() > 2 &&
+      if (sum.kind == Instruction::Kind::kMap && sum.gpu == kNone && sum.inputs.size() > 2 &&
           sum.node->type() == "AddN" && is_worth_splitting(sum)) {
         split(sum);
       }
@@ -29,9 +29,9 @@ class SumSplitter {
   bool is_product(int slot, const Instruction& sum) const {
     if (uses_.producer(slot) == kNone || uses_.count(slot) != 1) return false;
     const Instruction& producer = plan_.instructions[uses_.producer(slot)];
-    return producer.kind == Instruction::Kind::kKernel && producer.guard == sum.guard &&
-           producer.frame == sum.frame && producer.node->op->takes_epilogue != nullptr &&
-           !sums_over_rows(plan_, producer);
+    return producer.kind == Instruction::Kind::kKernel && producer.gpu == kNone &&
+           producer.guard == sum.guard && producer.frame == sum.frame &&
+           producer.node->op->takes_epilogue != nullptr && !sums_over_rows(plan_, producer);
   }
 
   // The shapes must be known to agree, or an error would quote only two of them.

@@ -60,11 +60,14 @@ Tensor run_with_epilogue(const Instruction& instruction, const Backend& backend,
   return own_shape == shape ? product : product.reshaped(shape);
 }
 
-Tensor reused_or_new(std::span<Tensor* const> dying, DType dtype, const Shape& shape) {
+Tensor reused_or_new(std::span<Tensor* const> dying, DType dtype, const Shape& shape,
+                     Device* device) {
   for (Tensor* input : dying) {
-    if (input->dtype() == dtype && input->shape() == shape && input->claim()) return *input;
+    if (input->dtype() == dtype && input->shape() == shape && input->device() == device &&
+        input->claim())
+      return *input;
   }
-  return {dtype, shape};
+  return device == nullptr ? Tensor(dtype, shape) : Tensor(dtype, shape, device);
 }
 
 }  // namespace flowstone

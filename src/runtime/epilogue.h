@@ -15,6 +15,7 @@ Tensor run_with_epilogue(const Instruction& instruction, const Backend& backend,
                          const Tensor& place = {});
 
 // For a map's result: one of the inputs that nothing later needs, or else a new tensor.
-Tensor reused_or_new(std::span<Tensor* const> dying, DType dtype, const Shape& shape);
+Tensor reused_or_new(std::span<Tensor* const> dying, DType dtype, const Shape& shape,
+                     Device* device = nullptr);
 
 }  // namespace flowstone

@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "backend/cuda/cuda.h"
 #include "graph/inference.h"
 #include "runtime/executor.h"
 #include "runtime/restore_guard.h"
@@ -30,15 +31,18 @@ ScalarProgram program_of(const Plan& plan, const Instruction& map) {
 }  // namespace
 
 Executable::Executable(Plan plan, std::vector<std::shared_ptr<Variable>> variables,
-                       const Backend& backend, StateStore& store)
+                       std::span<const int> gpus, StateStore& store)
     : plan_(std::move(plan)),
       variables_(std::move(variables)),
-      backend_(backend),
+      gpus_(gpus.size()),
       store_(store),
       restored_(restored_variables(plan_)) {
   for (const Instruction& instruction : plan_.instructions) {
+    if (instruction.gpu != kNone && gpus_[instruction.gpu] == nullptr)
+      gpus_[instruction.gpu] = &cuda::gpu_backend(gpus[instruction.gpu]);
     const bool is_map = instruction.kind == Instruction::Kind::kMap;
-    maps_.push_back(is_map ? backend.compile(program_of(plan_, instruction)) : nullptr);
+    maps_.push_back(is_map ? backend_of(instruction).compile(program_of(plan_, instruction))
+                           : nullptr);
   }
 }
 

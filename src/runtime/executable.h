@@ -16,7 +16,8 @@ class Executor;
 // A plan bound to one session's variables, with its maps compiled. Threads may run it at once.
 class Executable {
  public:
-  Executable(Plan plan, std::vector<std::shared_ptr<Variable>> variables, const Backend& backend,
+  // `gpus` are the session's, as in Devices. Only those that the plan uses are started.
+  Executable(Plan plan, std::vector<std::shared_ptr<Variable>> variables, std::span<const int> gpus,
              StateStore& store);
   Executable(const Executable&) = delete;
   Executable& operator=(const Executable&) = delete;
@@ -30,9 +31,13 @@ class Executable {
  private:
   friend class Executor;
 
+  const Backend& backend_of(const Instruction& instruction) const {
+    return instruction.gpu == kNone ? cpu_backend() : *gpus_[instruction.gpu];
+  }
+
   Plan plan_;
   std::vector<std::shared_ptr<Variable>> variables_;
-  const Backend& backend_;
+  std::vector<const Backend*> gpus_;  // null for one that no instruction uses
   StateStore& store_;
   std::vector<std::unique_ptr<CompiledMap>> maps_;  // by instruction
   std::vector<int> restored_;

@@ -37,6 +37,8 @@ Executor::Executor(const Executable& executable)
       flags_(plan_.num_flags),
       states_(plan_.instructions.size()) {
   flags_[kAlways] = 1;
+  if (!executable.gpus_.empty())
+    transfers_ = std::make_unique<Transfers>(plan_, slots_, executable.gpus_);
   for (std::size_t slot = 0; slot < slots_.size(); ++slot) {
     if (const Tensor* constant = plan_.slots[slot].info.constant()) slots_[slot] = *constant;
     slots_[slot].mark_lasting();
@@ -44,6 +46,7 @@ Executor::Executor(const Executable& executable)
   for (std::size_t at = 0; at < states_.size(); ++at) {
     const Instruction& instruction = plan_.instructions[at];
     State& state = states_[at];
+    state.backend = &executable.backend_of(instruction);
     if (instruction.kind == Kind::kRepeat) {
       for (int slot : invariant_weights(plan_, static_cast<int>(at)))
         state.inputs.push_back(&slots_[slot]);
@@ -71,13 +74,19 @@ void Executor::run(std::span<Tensor> feeds, std::span<Tensor> results, Caller& c
   caller_ = &caller;
   trace_ = caller.trace();
   if (trace_ != nullptr && !trace_->follows(plan_)) trace_ = nullptr;
-  execute();
-  keep_claims();
-  collect(results);
+  if (transfers_) {
+    run_with_devices(results);
+  } else {
+    execute();
+    keep_claims();
+    collect(results);
+  }
   for (int slot : plan_.feeds) slots_[slot].reset();
 }
 
 inline bool Executor::traced_step(int at, bool is_early) {
+  if (transfers_) [[unlikely]]
+    return step_with_devices(at, is_early);
   if (trace_ == nullptr || flags_[plan_.instructions[at].guard] == 0) [[likely]]
     return step(at, is_early);
   const Trace::Scope timed(*trace_, plan_.instructions[at], slots_);
@@ -170,12 +179,14 @@ void Executor::run_blocks(int at) {
   const auto members = std::span(states_).subspan(at + 1, plan_.instructions[at].members);
   const auto ran_early = [](const State& state) { return state.ran_early; };
   if (!plan_.early_runs.empty() && std::any_of(members.begin(), members.end(), ran_early)) return;
+  if (transfers_ && reads_device(std::span(plan_.instructions).subspan(at + 1, members.size())))
+    return;
   caller_->check_deadline();
   std::unique_ptr<BlockRunner>& runner = states_[at].blocks;
   if (!runner) {
     runner = std::make_unique<BlockRunner>(
         plan_, std::span(plan_.instructions).subspan(at + 1, members.size()),
-        std::span(executable_.maps_).subspan(at + 1, members.size()), executable_.backend_, slots_);
+        std::span(executable_.maps_).subspan(at + 1, members.size()), cpu_backend(), slots_);
   }
   if (!runner->run(trace_)) return;
   for (int i = 0; i < std::ssize(members); ++i) members[i].ran_early = !runner->has_left(i);
@@ -239,6 +250,8 @@ void Executor::blame(const Instruction& instruction, Error& error) {
 
 void Executor::release(const Instruction& instruction) {
   for (int slot : instruction.releases) slots_[slot].reset();
+  if (transfers_) [[unlikely]]
+    transfers_->forget(instruction.releases);
 }
 
 const Tensor& Executor::value_in(int slot) const {
@@ -246,38 +259,45 @@ const Tensor& Executor::value_in(int slot) const {
   return slots_[slot];
 }
 
+const Tensor& Executor::host_value_in(int slot) {
+  const Tensor& value = value_in(slot);
+  return value.device() == nullptr ? value : transfers_->on_host(slot);
+}
+
 void Executor::run_kernel(const Instruction& instruction, State& state) {
-  if (!state.preparation.holds_for(state.inputs))
-    state.preparation.make(plan_, instruction, state.inputs);
-  KernelContext context(*instruction.node, executable_.backend_, state.inputs,
+  if (!state.preparation.holds_for(state.inputs)) prepare(instruction, state);
+  KernelContext context(*instruction.node, *state.backend, state.inputs,
                         state.preparation.outputs(), state.outputs, state.cache,
                         &executable_.store_, caller_);
   instruction.node->op->kernel(context);
 }
 
 void Executor::run_product(const Instruction& instruction, State& state, bool in_place) {
-  if (!state.preparation.holds_for(state.inputs))
-    state.preparation.make(plan_, instruction, state.inputs);
+  if (!state.preparation.holds_for(state.inputs)) prepare(instruction, state);
   *state.outputs[0] = run_with_epilogue(
-      instruction, executable_.backend_, state.inputs, state.preparation.outputs(),
+      instruction, *state.backend, state.inputs, state.preparation.outputs(),
       in_place ? std::span<Tensor* const>(state.dying) : std::span<Tensor* const>(), state.cache);
 }
 
 void Executor::run_writer(const Instruction& instruction, State& state) {
   const Locks locks(state.locks);
-  run_kernel(instruction, state);
+  if (transfers_) {
+    write_across_devices(instruction, state);
+  } else {
+    run_kernel(instruction, state);
+  }
   if (!state.outputs.empty() && instruction.node->outputs[0].is_ref)
     *state.outputs[0] = *state.inputs[0];
 }
 
 void Executor::run_map(const Instruction& instruction, State& state, const CompiledMap& map,
                        bool in_place) {
-  if (!state.preparation.holds_for(state.inputs))
-    state.preparation.make(plan_, instruction, state.inputs);
+  if (!state.preparation.holds_for(state.inputs)) prepare(instruction, state);
   const Shape& shape = state.preparation.outputs()[0].shape;
+  const std::span<Tensor* const> dying(state.dying.data(), in_place ? state.dying.size() : 0);
   for (std::size_t i = 0; i < state.outputs.size(); ++i) {
     const DType dtype = plan_.slots[instruction.outputs[i]].info.dtype;
-    *state.outputs[i] = in_place ? reused_or_new(state.dying, dtype, shape) : Tensor(dtype, shape);
+    *state.outputs[i] = reused_or_new(dying, dtype, shape, state.backend->device());
   }
   map.run({state.inputs.data(), state.inputs.size()}, state.outputs);
 }
@@ -319,7 +339,7 @@ void Executor::read_variable(const Instruction& instruction) {
 }
 
 void Executor::branch(const Instruction& instruction) {
-  const Tensor& predicate = value_in(instruction.inputs[0]);
+  const Tensor& predicate = host_value_in(instruction.inputs[0]);
   require(predicate.rank() == 0, "the predicate must be a scalar, but has shape {}",
           predicate.shape());
   const bool is_true = *predicate.data<bool>();
@@ -345,6 +365,8 @@ void Executor::pass_values(const Instruction& instruction) {
   for (std::size_t i = 0; i < in_transit_.size(); ++i)
     slots_[instruction.outputs[i]] = std::move(in_transit_[i]);
   in_transit_.clear();
+  if (transfers_) [[unlikely]]
+    transfers_->forget(instruction.outputs);
 }
 
 void Executor::collect(std::span<Tensor> results) {
@@ -357,7 +379,7 @@ void Executor::collect(std::span<Tensor> results) {
     }
     if (fetch.slot == kNone) continue;
     try {
-      results[i] = value_in(fetch.slot);
+      results[i] = host_value_in(fetch.slot);
     } catch (Error& error) {
       if (const int variable = plan_.slots[fetch.slot].variable; variable != kNone) {
         const Node& node = *plan_.variables[variable].node;

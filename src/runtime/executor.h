@@ -8,6 +8,7 @@
 #include "runtime/claim.h"
 #include "runtime/executable.h"
 #include "runtime/preparation.h"
+#include "runtime/transfers.h"
 
 namespace flowstone {
 
@@ -22,6 +23,7 @@ class Executor {
 
  private:
   struct State {
+    const Backend* backend = nullptr;
     SmallVector<Tensor*, 4> inputs;
     SmallVector<Tensor*, 2> outputs;
     SmallVector<Tensor*, 2> dying;  // inputs that nothing later needs
@@ -53,7 +55,15 @@ class Executor {
   void pass_values(const Instruction& instruction);
   void release(const Instruction& instruction);
   const Tensor& value_in(int slot) const;
+  const Tensor& host_value_in(int slot);
   void collect(std::span<Tensor> results);
+
+  // In executor_devices.cc.
+  void run_with_devices(std::span<Tensor> results);
+  bool step_with_devices(int at, bool is_early);
+  void prepare(const Instruction& instruction, State& state);
+  void write_across_devices(const Instruction& instruction, State& state);
+  bool reads_device(std::span<const Instruction> members) const;
 
   const Executable& executable_;
   const Plan& plan_;
@@ -65,6 +75,7 @@ class Executor {
   std::forward_list<std::shared_ptr<Claim>> claims_;
   std::vector<State> states_;
   std::vector<Tensor> in_transit_;
+  std::unique_ptr<Transfers> transfers_;  // null unless the session has GPUs
 };
 
 }  // namespace flowstone

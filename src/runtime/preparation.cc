@@ -13,7 +13,8 @@ TensorInfo describe_input(const Plan& plan, const Instruction& instruction, int 
   const int slot = instruction.inputs[i];
   const int variable = slot == kNone ? instruction.variables[i] : plan.slots[slot].variable;
   if (value) {
-    TensorInfo info{.dtype = value.dtype(), .shape = value.shape(), .value = value};
+    TensorInfo info{.dtype = value.dtype(), .shape = value.shape()};
+    if (value.device() == nullptr) info.value = value;
     if (slot != kNone) info.held_shape = plan.slots[slot].info.held_shape;
     return info;
   }
@@ -26,8 +27,8 @@ TensorInfo describe_input(const Plan& plan, const Instruction& instruction, int 
 
 }  // namespace
 
-void Preparation::make(const Plan& plan, const Instruction& instruction,
-                       std::span<Tensor* const> inputs) {
+Ids Preparation::make(const Plan& plan, const Instruction& instruction,
+                      std::span<Tensor* const> inputs) {
   is_made_ = false;
   shapes_.clear();
   values_.clear();
@@ -38,6 +39,7 @@ void Preparation::make(const Plan& plan, const Instruction& instruction,
     infos.push_back(describe_input(plan, instruction, i, *inputs[i]));
     shapes_.push_back(*inputs[i] ? inputs[i]->shape() : Shape::unknown());
   }
+  Ids lacking;
   const auto apply_rule = [&](const Node& node, const Ids& positions) {
     InputInfos args;
     for (int position : positions) args.push_back(&infos[position]);
@@ -52,8 +54,11 @@ void Preparation::make(const Plan& plan, const Instruction& instruction,
     }
     for (int read : context.values_read()) {
       const int position = positions[read];
-      if (position < std::ssize(inputs) && *inputs[position]) {
+      if (position >= std::ssize(inputs) || !*inputs[position]) continue;
+      if (inputs[position]->device() == nullptr) {
         values_.emplace_back(position, inputs[position]->retained());
+      } else if (instruction.inputs[position] != kNone) {
+        lacking.push_back(position);
       }
     }
   };
@@ -79,6 +84,7 @@ void Preparation::make(const Plan& plan, const Instruction& instruction,
     slots.push_back(call.output);
     infos.push_back(outputs_[0]);
   }
+  if (!lacking.empty()) return lacking;
   if (instruction.has_epilogue()) outputs_.assign(infos.begin() + std::ssize(inputs), infos.end());
   if (is_map) {
     for (const Shape& shape : shapes_) {
@@ -88,6 +94,7 @@ void Preparation::make(const Plan& plan, const Instruction& instruction,
     }
   }
   is_made_ = true;
+  return {};
 }
 
 void fail_on_empty(const Plan& plan, int slot, int variable) {

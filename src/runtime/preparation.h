@@ -17,13 +17,15 @@ class Preparation {
       if (!*inputs[i] || inputs[i]->shape() != shapes_[i]) return false;
     }
     for (const auto& [input, value] : values_) {
-      if (!inputs[input]->is_identical_to(value)) return false;
+      if (inputs[input]->device() != nullptr || !inputs[input]->is_identical_to(value))
+        return false;
     }
     return true;
   }
 
-  // Throws what the rules throw, blaming their nodes.
-  void make(const Plan& plan, const Instruction& instruction, std::span<Tensor* const> inputs);
+  // Throws what the rules throw, blaming their nodes. Returns the inputs whose values a rule wants
+  // and which are on a device; unless there are none, nothing is made.
+  Ids make(const Plan& plan, const Instruction& instruction, std::span<Tensor* const> inputs);
 
   // For a map, one entry: all its outputs have that shape. For a kernel with an epilogue, its own
   // result and then that of each call.

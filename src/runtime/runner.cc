@@ -95,8 +95,8 @@ std::shared_ptr<Executable> Runner::make(const Request& request, Draft& draft,
   variables.reserve(plan.variables.size());
   for (const Plan::Variable& variable : plan.variables)
     variables.push_back(storage_.variable_of(*variable.node));
-  return std::make_shared<Executable>(std::move(plan), std::move(variables), cpu_backend(),
-                                      storage_);
+  return std::make_shared<Executable>(std::move(plan), std::move(variables),
+                                      planner_.devices().gpus, storage_);
 }
 
 void Runner::forget_plans() {

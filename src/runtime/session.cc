@@ -50,6 +50,7 @@ Handle Session::state_of(const Node& node, FunctionRef<Handle()> make) {
 std::shared_ptr<Callable> Session::instantiate(std::shared_ptr<const Function> function) {
   PlanOptions options = options_.plans;
   options.log_device_placement = false;
+  options.devices.keeps_to_host = true;
   return std::make_shared<Instance>(std::move(function), options, static_cast<Storage&>(*this));
 }
 

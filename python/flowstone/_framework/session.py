@@ -6,9 +6,10 @@ import functools
 import os
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, NamedTuple, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from flowstone import _engine
+from flowstone._framework import devices
 from flowstone._framework.defaults import pushed, stacks, withdraw
 from flowstone._framework.fetches import flatten_feeds, flatten_fetches, nest_results, resolve
 from flowstone._framework.graph import Graph, get_default_graph
@@ -24,12 +25,6 @@ local_servers: dict[str, Any] = {}
 SessionT = TypeVar("SessionT", bound="Session")
 
 
-class DeviceAttributes(NamedTuple):
-    name: str
-    device_type: str
-    memory_limit_bytes: int
-
-
 def _check_message(value: Any, name: str, argument: str) -> None:
     if getattr(getattr(value, "DESCRIPTOR", None), "name", None) != name:
         raise TypeError(f"{argument} must be a tf.{name}, not a {type(value).__name__}")
@@ -42,7 +37,6 @@ def _engine_options(config: Any) -> dict[str, Any]:
     _check_message(config, "ConfigProto", "config")
     return {
         "threads": max(config.intra_op_parallelism_threads, 0),
-        "cpu_devices": config.device_count.get("CPU", 1),
         "allow_soft_placement": config.allow_soft_placement,
         "log_device_placement": config.log_device_placement,
         "timeout_ms": config.operation_timeout_in_ms,
@@ -76,7 +70,9 @@ class Session:
         options = {**_engine_options(config), "job": self._job}
         self._graph = graph
         self._config = config
-        self._cpu_devices: int = options.get("cpu_devices", 1)
+        self._cpus = options["cpu_devices"] = devices.count_cpus(config)
+        self._gpus = options["gpus"] = devices.choose_gpus(config)
+        devices.limit_memory(config, self._gpus)
         self._engine_session: _engine.Session | None = _engine.Session(
             graph._engine_graph, functools.partial(resolve, graph), graph._operation, **options
         )
@@ -175,13 +171,9 @@ class Session:
             _refuse_closed()
         return self._engine_session.explain(flatten_fetches(fetches), flatten_feeds(feed_dict))
 
-    def list_devices(self) -> list[DeviceAttributes]:
-        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    def list_devices(self) -> list[devices.DeviceAttributes]:
         host = f"/job:{self._job}/replica:0/task:0"
-        return [
-            DeviceAttributes(f"{host}/device:CPU:{index}", "CPU", memory)
-            for index in range(self._cpu_devices)
-        ]
+        return devices.describe_devices(host, self._cpus, self._gpus)
 
     def partial_run_setup(self, fetches: Any, feeds: Any = None) -> NoReturn:
         raise UnimplementedError(

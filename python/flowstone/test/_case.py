@@ -37,6 +37,15 @@ def assert_equal_graph_def(actual: Any, expected: Any, checkpoint_v2: bool = Fal
     Assertions().assertEqual(nodes(expected), nodes(actual))
 
 
+def _new_session(graph: Any, config: Any, force_gpu: bool) -> Any:
+    if config is None:
+        config = tf.ConfigProto(allow_soft_placement=not force_gpu)
+    elif force_gpu and config.allow_soft_placement:
+        config = tf.ConfigProto.FromString(config.SerializeToString())
+        config.allow_soft_placement = False
+    return tf.Session(graph=graph, config=config)
+
+
 class _CheckedThread(threading.Thread):
     """A thread whose failure `join` reports."""
 
@@ -75,7 +84,8 @@ class TestCase(Assertions):
         self, graph: Any = None, config: Any = None, use_gpu: bool = False, force_gpu: bool = False
     ) -> Iterator[Any]:
         """A new default session, closed on leaving."""
-        with tf.Session(graph=graph, config=config) as session, self._using(session, force_gpu):
+        session = _new_session(graph, config, force_gpu)
+        with session, self._using(session, use_gpu, force_gpu):
             yield session
 
     @contextlib.contextmanager
@@ -84,13 +94,15 @@ class TestCase(Assertions):
     ) -> Iterator[Any]:
         """The same default session each time, until the test ends."""
         if self._session is None:
-            self._session = tf.Session(graph=graph, config=config)
-            self._session_arguments = graph, config
+            self._session = _new_session(graph, config, force_gpu)
+            self._session_arguments = graph, config, force_gpu
             self.addCleanup(delattr, self, "_session")
             self.addCleanup(self._session.close)
-        elif self._session_arguments != (graph, config):
-            raise ValueError("The cached session has another graph or config: use session().")
-        with self._using(self._session, force_gpu):
+        elif self._session_arguments != (graph, config, force_gpu):
+            raise ValueError(
+                "The cached session has another graph, config or force_gpu: use session()."
+            )
+        with self._using(self._session, use_gpu, force_gpu):
             yield self._session
 
     def test_session(
@@ -102,10 +114,11 @@ class TestCase(Assertions):
         return enter(graph, config, use_gpu, force_gpu)
 
     @contextlib.contextmanager
-    def _using(self, session: Any, force_gpu: bool) -> Iterator[None]:
+    def _using(self, session: Any, use_gpu: bool, force_gpu: bool) -> Iterator[None]:
         if force_gpu and not tf.test.is_gpu_available():
             raise tf.errors.InvalidArgumentError(None, None, "force_gpu is set, with no GPU")
-        with session.graph.as_default(), session.as_default():
+        device = "/device:GPU:0" if force_gpu else "" if use_gpu else "/device:CPU:0"
+        with session.graph.as_default(), session.as_default(), session.graph.device(device):
             yield
 
     def evaluate(self, tensors: Any) -> Any:

@@ -6,7 +6,8 @@ import shutil
 import tempfile
 from typing import Any
 
-import flowstone as tf
+from flowstone import _engine
+from flowstone._framework import devices
 from flowstone._refusals import refused
 
 __all__ = [
@@ -21,11 +22,8 @@ create_local_cluster = refused("tf.test.create_local_cluster", "flowstone has no
 
 
 def list_local_devices(session_config: Any = None) -> Any:
-    with tf.Session(graph=tf.Graph(), config=session_config) as session:
-        devices = session.list_devices()
-    return [
-        device._replace(name=device.name[device.name.index("/device:") :]) for device in devices
-    ]
+    cpus, gpus = devices.count_cpus(session_config), devices.choose_gpus(session_config)
+    return devices.describe_devices("", cpus, gpus)
 
 
 def gpu_device_name() -> str:
@@ -33,7 +31,8 @@ def gpu_device_name() -> str:
 
 
 def is_gpu_available(cuda_only: bool = False, min_cuda_compute_capability: Any = None) -> bool:
-    return bool(gpu_device_name())
+    least = tuple(min_cuda_compute_capability or ())
+    return any(_engine.gpu_info(gpu)["capability"] >= least for gpu in range(_engine.gpu_count()))
 
 
 def is_built_with_cuda() -> bool:
