@@ -1,5 +1,6 @@
 // Softmax, and the losses and the test of accuracy that classifiers end in.
 
+#include "backend/arithmetic_type.h"
 #include "graph/row_context.h"
 #include "ops/views.h"
 
@@ -88,21 +89,10 @@ Tensor positions_of(KernelContext& k, const Tensor& labels, int64_t classes) {
   return positions;
 }
 
-// The losses of the classes at `positions`, by a way that no probability is too small for.
-void losses_from_logits(KernelContext& k, const Tensor& logits, const Tensor& positions,
-                        Tensor& loss) {
-  Tensor log_p = k.temporary(logits.dtype(), logits.shape());
-  k.backend().softmax(logits, true, log_p);
-  k.backend().gather(log_p.reshaped({log_p.size()}), 0, positions, loss);
-  k.map_into(
-      {&loss}, [](Expr x) { return 0 - x; }, loss);
-}
-
-// For the rows whose class is too unlikely for its probability to have kept all its digits.
+// Works the losses out from the logits, for the rows whose class is too unlikely for its
+// probability to have kept all its digits.
 void redo_large_losses(KernelContext& k, const Tensor& positions, Tensor& loss) {
   const Tensor& logits = k.input(0);
-  // Asking a device which rows these are costs more than redoing all.
-  if (loss.device() != nullptr) return losses_from_logits(k, logits, positions, loss);
   const int64_t classes = logits.dim(1);
   const bool is_narrow = size_of(logits.dtype()) < sizeof(float);
   Dims rows;
@@ -114,21 +104,42 @@ void redo_large_losses(KernelContext& k, const Tensor& positions, Tensor& loss) 
   }
   if (rows.empty()) return;
   const Tensor chosen = positions_tensor(rows);
-  Tensor own_logits(logits.dtype(), {chosen.size(), classes});
-  k.backend().gather(logits, 0, chosen, own_logits);
+  Tensor log_p(logits.dtype(), {chosen.size(), classes});
+  k.backend().gather(logits, 0, chosen, log_p);
+  k.backend().softmax(log_p, true, log_p);
   Tensor own(logits.dtype(), chosen.shape());
-  losses_from_logits(k, own_logits, positions_tensor(places), own);
-  k.backend().scatter(Combine::kReplace, chosen, own, loss);
+  k.backend().gather(log_p.reshaped({log_p.size()}), 0, positions_tensor(places), own);
+  k.backend().scatter(Combine::kReplace, chosen, k.map([](Expr x) { return 0 - x; }, own), loss);
+}
+
+// A device has exponentials to spare, but cannot be asked which rows to redo.
+void cross_entropy_from_logarithms(KernelContext& k, const Tensor& positions) {
+  const Tensor& logits = k.input(0);
+  const Tensor like = Tensor::zeros(logits.dtype(), {});
+  Tensor log_p = k.temporary(arithmetic_type(logits.dtype()), logits.shape());
+  k.backend().softmax(k.cast(logits, log_p.dtype()), true, log_p);
+  Tensor own = k.temporary(log_p.dtype(), positions.shape());
+  k.backend().gather(log_p.reshaped({log_p.size()}), 0, positions, own);
+  k.set_output(0,
+               k.map([](Expr x, Expr result) { return cast(0 - x, result.dtype()); }, own, like));
+  k.set_output(1, k.map(
+                      [](Expr x, Expr label, Expr place, Expr result) {
+                        const Expr is_own = equal(cast(label, DType::kInt64), place);
+                        return cast(exp(x) - cast(is_own, x.dtype()), result.dtype());
+                      },
+                      log_p, k.input(1).reshaped({logits.dim(0), 1}),
+                      multiples_of(1, {logits.dim(1)}), like));
 }
 
 void sparse_cross_entropy(KernelContext& k) {
   const Tensor& logits = k.input(0);
   const Tensor positions = positions_of(k, k.input(1), logits.dim(1));
+  if (k.backend().device() != nullptr) return cross_entropy_from_logarithms(k, positions);
   Tensor& loss = k.allocate(0);
   Tensor& backprop = k.allocate(1);
   k.backend().softmax(logits, false, backprop);
   Tensor flat = backprop.reshaped({backprop.size()});
-  Tensor own = k.temporary(logits.dtype(), loss.shape());
+  Tensor own(logits.dtype(), loss.shape());
   k.backend().gather(flat, 0, positions, own);
   k.map_into(
       {&loss, &own},
