@@ -1,0 +1,43 @@
+"""Every row of the op table on the GPU, against the same answers and tolerances as on the CPU."""
+
+import pytest
+from test_op_table import ROWS, plain_plans
+
+import flowstone as tf
+from flowstone import _engine
+from op_table import store
+from op_table.compare import assert_agrees, assert_identical, assert_results
+from op_table.observe import observe
+
+# A row that applies one of these to a fed matrix of floats must give the GPU work.
+COMPUTED_THERE = {
+    *("Add", "ArgMax", "AvgPool", "BatchMatMulV2", "BiasAdd", "Conv2D", "Cumsum", "Exp"),
+    *("FusedBatchNorm", "GatherV2", "Log", "LogSoftmax", "MatMul", "MaxPool", "Mul", "RealDiv"),
+    *("Relu", "ResizeBilinear", "Sigmoid", "Softmax", "Sub", "Sum", "Tanh", "TopKV2"),
+    *("SoftmaxCrossEntropyWithLogits", "SparseSoftmaxCrossEntropyWithLogits"),
+}
+
+
+def must_launch(row, seen):
+    arrays = row.arrays()
+    if "error" in seen or not arrays or not seen["results"]:
+        return False
+    if arrays[0].dtype != "float32" or arrays[0].ndim < 2:
+        return False
+    return all(array.size > 0 for array in arrays + seen["results"][0]) and any(
+        node["type"] in COMPUTED_THERE and "input_0:0" in node["inputs"]
+        for node in seen["nodes"].values()
+    )
+
+
+@pytest.mark.parametrize(("family", "row"), ROWS)
+def test_row(family, row):
+    launches = _engine.gpu_counters(0)["launches"]
+    observed = observe(tf, row, settings={"plain": plain_plans})
+    assert_agrees(observed, store.load(family)[row.name])
+    for mode, seen in observed.items():
+        plain = seen["reruns"]["plain"]
+        assert len(plain) == len(seen["results"]), f"{mode}, plain plan: {seen['exception']}"
+        assert_results(plain, seen["results"], f"{mode}, plain plan", assert_identical)
+    if must_launch(row, observed["known shapes"]):
+        assert _engine.gpu_counters(0)["launches"] > launches, "nothing ran on the GPU"
