@@ -5,8 +5,9 @@
 namespace flowstone::cuda {
 
 void CudaBackend::softmax(const Tensor& x, bool logarithm, Tensor& out) const {
+  constexpr int64_t kLongestRow = 1 << 30;
   if (out.device() != device() || !is_floating(x.dtype()) || x.rank() == 0 ||
-      out.dtype() != x.dtype() || out.size() != x.size()) {
+      out.dtype() != x.dtype() || out.size() != x.size() || x.dim(-1) > kLongestRow) {
     Detour detour(gpu_);
     cpu_backend().softmax(detour.input(x), logarithm, detour.output(out));
     return detour.finish();

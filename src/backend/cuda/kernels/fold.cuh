@@ -61,24 +61,25 @@ extern "C" __global__ void run(Arguments a) {
   const int team = a.columns * a.depth;
   const int member = int(threadIdx.x) & (team - 1);
   const int row = member / a.columns;
-  const int64_t task = thread_number() / team;
+  const int64_t task = int64_t(blockIdx.x) * (256 / team) + int(threadIdx.x) / team;
   const int64_t tiles = (a.inner + a.columns - 1) / a.columns;
   const int64_t part = task / tiles;
   const int64_t column = (task - part * tiles) * a.columns + (member & (a.columns - 1));
   const int64_t outer = part / a.pieces;
   const int64_t start = (part - outer * a.pieces) * a.piece;
   const bool has_line = outer < a.outer && column < a.inner;
-  const int64_t end = !has_line ? 0 : start + a.piece < a.length ? start + a.piece : a.length;
-  const int64_t line = outer * a.length * a.inner + column;
+  const int count = !has_line ? 0 : int(a.length - start < a.piece ? a.length - start : a.piece);
+  const int64_t step = a.depth * a.inner;
+  int64_t at = (outer * a.length + start + row) * a.inner + column;
 
   // Eight loads are in flight at once, and meet as a tree.
   Value total = nothing();
-  for (int64_t first = start + row; first < end; first += 8 * a.depth) {
+#pragma unroll 1
+  for (int i = row; i < count;) {
     Value v[8];
 #pragma unroll
-    for (int j = 0; j < 8; ++j) {
-      const int64_t position = first + j * a.depth;
-      v[j] = position < end ? load(a, line + position * a.inner, position) : nothing();
+    for (int j = 0; j < 8; ++j, i += a.depth, at += step) {
+      v[j] = i < count ? load(a, at, start + i) : nothing();
     }
     total = join(total, join(join(join(v[0], v[1]), join(v[2], v[3])),
                              join(join(v[4], v[5]), join(v[6], v[7]))));
