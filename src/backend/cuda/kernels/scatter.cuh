@@ -10,8 +10,11 @@ struct Arguments {
   int64_t varies;  // 0 if one update serves for all
 };
 
-__device__ inline T update_at(const Arguments& a, int64_t place, int64_t column) {
-  const int64_t i = a.positions != nullptr ? a.positions[place] : place;
+__device__ inline int32_t position_at(const Arguments& a, int64_t place) {
+  return a.positions != nullptr ? a.positions[place] : int32_t(place);
+}
+
+__device__ inline T update_at(const Arguments& a, int32_t i, int64_t column) {
   return a.updates[(i * a.width + column) * a.varies];
 }
 
@@ -41,19 +44,22 @@ extern "C" __global__ void run(Arguments a) {
   const int64_t end = end_of_equals(a.sorted, place, index);
   T& target = a.target[index * a.width + column];
 #ifndef COMBINE
-  target = update_at(a, end - 1, column);
+  target = update_at(a, position_at(a, end - 1), column);
 #else
   constexpr int kBatch = 16;  // loads in flight
   T total = target;
   int64_t next = place;
   for (; next + kBatch <= end; next += kBatch) {
+    int32_t i[kBatch];
     T v[kBatch];
 #pragma unroll
-    for (int j = 0; j < kBatch; ++j) v[j] = update_at(a, next + j, column);
+    for (int j = 0; j < kBatch; ++j) i[j] = position_at(a, next + j);
+#pragma unroll
+    for (int j = 0; j < kBatch; ++j) v[j] = update_at(a, i[j], column);
 #pragma unroll
     for (int j = 0; j < kBatch; ++j) total = combine(total, v[j]);
   }
-  for (; next < end; ++next) total = combine(total, update_at(a, next, column));
+  for (; next < end; ++next) total = combine(total, update_at(a, position_at(a, next), column));
   target = total;
 #endif
 }
