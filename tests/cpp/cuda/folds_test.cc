@@ -47,10 +47,6 @@ void expect_near(const Tensor& found, const Tensor& expected, double tolerance =
 
 class GpuFolds : public testing::Test {
  protected:
-  void SetUp() override {
-    if (cuda::gpu_count() == 0) GTEST_SKIP() << cuda::why_no_gpu();
-  }
-
   static const Backend& gpu() { return cuda::gpu_backend(0); }
 
   // `compute` starts from `initial` on each back end, and must not come back to the CPU.
