@@ -1,13 +1,18 @@
 # make          install what is missing and build into .venv
 # make demo     train a convolutional network on Fashion-MNIST
 # make test     run the C++ and Python tests
+# make test-gpu hold the op table and the examples on a GPU against the CPU's answers
+# make cuda     install NVIDIA's libraries and headers into .venv, in place of a CUDA toolkit
 # make lint     run clang-format, clang-tidy, ruff and mypy; `make format` fixes what it can
 # make docs     rewrite docs/ops.md from the registry of ops
-# make wheel    leave a self-contained wheel in dist/
+# make wheel    leave a self-contained wheel in dist/; CUDA=0 leaves out the CUDA back end, and
+#               FOR_PYTHON names another Python to build it for
 # make bench    compare with the peers that `make peers` installs, or that TF1, TF2 and OTHERS name;
-#               WORKLOADS and PEERS choose among them
+#               WORKLOADS and PEERS choose among them, and DEVICE=gpu times the steps on a GPU
 # make sweep    time matmul and convolution shapes beside PyTorch; SHAPES is a filter
 # make compat   check that TF1 and TF2 restore, train and serve what flowstone writes
+#
+# With WHEEL=FILE, test-gpu and bench run that wheel in PYTHON, and build and download nothing.
 
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
@@ -15,12 +20,28 @@ TF1 ?= $(wildcard build/peers/tf1/bin/python)
 TF2 ?= $(wildcard build/peers/tf2/bin/python)
 OTHERS ?= $(wildcard build/peers/others/bin/python)
 
+DEVICE ?= cpu
+
 BIN := .venv/bin
 CXX_FILES = $(shell find bench bindings examples include src tests -name '*.cc' -o -name '*.h')
 BUILD_PACKAGES := cmake g++ libeigen3-dev libfarmhash-dev libfmt-dev libgtest-dev libhwy-dev \
                   libjpeg-dev libpng-dev libprotobuf-dev libre2-dev libsnappy-dev ninja-build \
                   protobuf-compiler python3-dev python3-venv zlib1g-dev
 CONFIGURE = cmake -S . -G Ninja -DFLOWSTONE_TESTS=ON -DPython_EXECUTABLE="$(CURDIR)/$(BIN)/python"
+INSTALL = $(BIN)/pip install -q --config-settings wheel.cmake=false \
+          --config-settings editable.mode=inplace
+BENCH_cpu = bench/run.py --tf1 "$(TF1)"
+BENCH_gpu = bench/run_gpu.py
+
+# What test-gpu and bench need, and the Python that they run.
+ifdef WHEEL
+FLOWSTONE := unpacked-wheel
+RUN := PYTHONPATH="$(CURDIR)/build/unpacked$${PYTHONPATH:+:$$PYTHONPATH}" $(PYTHON)
+OTHERS := $(or $(OTHERS),$(if $(filter gpu,$(DEVICE)),$(PYTHON)))
+else
+FLOWSTONE := build
+RUN := $(BIN)/python
+endif
 
 # Installs those of the given Debian packages that are missing. Other systems bring their own.
 define install_packages
@@ -35,6 +56,7 @@ missing=$$(for package in $(1); do \
 endef
 
 .PHONY: build packages dataset linters demo test lint format docs wheel bench sweep compat peers clean
+.PHONY: cuda test-gpu unpacked-wheel
 .NOTPARALLEL:
 
 build: build/build.ninja
@@ -52,12 +74,21 @@ linters:
 # The install only points at python/. The extension is built there by the rules above.
 .venv/installed: pyproject.toml | packages
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q -e '.[dev]' --config-settings wheel.cmake=false \
-	  --config-settings editable.mode=inplace
+	$(INSTALL) -e '.[dev]'
 	touch $@
 
 build/build.ninja: .venv/installed
 	$(CONFIGURE) -B build -DFLOWSTONE_IN_PLACE=ON
+
+# The last three hold headers that the libraries' own include.
+cuda: build/build.ninja
+	$(INSTALL) -e '.[cuda]' nvidia-cuda-runtime~=13.0.0 nvidia-cuda-crt~=13.0.0 \
+	  nvidia-cuda-cccl~=13.0.0
+	$(CONFIGURE) -B build
+
+unpacked-wheel:
+	rm -rf build/unpacked
+	$(PYTHON) -m pip install -q --no-index --no-deps --target build/unpacked "$(WHEEL)"
 
 demo: dataset build
 	rm -rf build/demo
@@ -69,6 +100,9 @@ test: dataset build
 	build/engine_tests --gtest_brief=1
 	build/api_tests --gtest_brief=1
 	FLOWSTONE_BUILD=build $(BIN)/pytest -q
+
+test-gpu: $(FLOWSTONE)
+	$(RUN) tests/gpu/run.py
 
 # clang-tidy has a folder of its own, because it cannot read g++'s precompiled headers.
 lint: linters .venv/installed
@@ -93,12 +127,15 @@ docs: build
 wheel: .venv/installed
 	$(BIN)/pip install -q auditwheel patchelf
 	rm -rf build/wheel
-	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) $(BIN)/pip wheel --no-deps -w build/wheel .
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) $(BIN)/pip $(if $(FOR_PYTHON),--python $(FOR_PYTHON)) \
+	  wheel --no-deps -w build/wheel . \
+	  --config-settings cmake.define.$(if $(filter 0,$(CUDA)),FLOWSTONE_CUDA=OFF,FLOWSTONE_REQUIRE_CUDA=ON) \
+	  --config-settings cmake.define.FLOWSTONE_NVIDIA_WHEELS="$$(echo "$(CURDIR)"/.venv/lib/*/site-packages)/nvidia"
 	PATH="$(CURDIR)/$(BIN):$$PATH" auditwheel repair -w dist build/wheel/*.whl
 
-bench: build
-	$(BIN)/python bench/run.py $(WORKLOADS) --tf1 "$(TF1)" --tf2 "$(TF2)" --others "$(OTHERS)" \
-	  $(if $(PEERS),--peers $(PEERS))
+bench: $(FLOWSTONE)
+	$(RUN) $(or $(BENCH_$(DEVICE)),$(error DEVICE must be cpu or gpu)) $(WORKLOADS) \
+	  --tf2 "$(TF2)" --others "$(OTHERS)" $(if $(PEERS),--peers $(PEERS))
 
 # Flowstone and PyTorch share a process here, so OTHERS must be the same version of Python.
 sweep: build

@@ -7,6 +7,7 @@ the machine's load hits them alike, and their losses must agree.
 
 import argparse
 import math
+import os
 import statistics
 import sys
 import tempfile
@@ -183,6 +184,7 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> int:
     options = parse_options()
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
     if not (options.tf1 or options.tf2 or options.others):
         print("There are no peers to compare with. `make peers` installs them.")
     steps, peaks, agree = {}, [], True

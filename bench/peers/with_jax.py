@@ -18,7 +18,7 @@ from _problem import (
     WEIGHTS,
     WORKLOAD,
 )
-from _timing import measure_steps
+from _timing import ON_GPU, measure_steps
 from jax import Array, lax, nn
 
 # Every step is waited for, so handing it to another thread would only add time.
@@ -88,9 +88,13 @@ def train(loss: Callable[..., Array], optimizer: Optimizer, averages: Any = None
     def step(batch: list[Array]) -> None:
         nonlocal state
         state = advance(state, batch)
+        if not ON_GPU:
+            wait()
+
+    def wait() -> None:
         state[0][0].block_until_ready()
 
-    measure_steps(step, lambda batch: jax.jit(evaluate)(state[0], batch)[0], batches)
+    measure_steps(step, lambda batch: jax.jit(evaluate)(state[0], batch)[0], batches, wait)
 
 
 def dense(weights: Weights, x: Array) -> Array:

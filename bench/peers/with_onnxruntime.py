@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import onnxruntime
 from _problem import BATCH_NORM_EPSILON, BATCHES, RESNET_STRIDES, WEIGHTS
-from _timing import measure_steps
+from _timing import ON_GPU, measure_steps
 from onnx import TensorProto, helper, numpy_helper
 
 weights = iter(WEIGHTS)
@@ -41,7 +41,9 @@ inputs = [helper.make_tensor_value_info("image", TensorProto.FLOAT, [1, 3, 32, 3
 outputs = [helper.make_tensor_value_info(logits, TensorProto.FLOAT, [1, 10])]
 graph = helper.make_graph(nodes, "resnet", inputs, outputs, constants)
 model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", 17)])
-session = onnxruntime.InferenceSession(model.SerializeToString())
+provider = "CUDAExecutionProvider" if ON_GPU else "CPUExecutionProvider"
+session = onnxruntime.InferenceSession(model.SerializeToString(), providers=[provider])
+assert provider in session.get_providers(), f"{provider} did not start"
 feeds = [{"image": image.transpose(0, 3, 1, 2).copy()} for (image,) in BATCHES]
 measure_steps(
     lambda feed: session.run([logits], feed),

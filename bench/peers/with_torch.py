@@ -1,9 +1,11 @@
 """The steps in eager PyTorch, with channels-last images, fused optimizers and nn.LSTM.
 
 The transformer has PyTorch's own layer norm, GELU and attention, which the TF1 script writes out.
+BENCH_NCHW=1 lays images out channels-first.
 """
 
 import math
+import os
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -17,22 +19,40 @@ from _problem import (
     WEIGHTS,
     WORKLOAD,
 )
-from _timing import measure_steps
+from _timing import ON_GPU, measure_steps
 from torch import Tensor, nn
 from torch.nn import functional
 
 # TensorFlow, JAX and flowstone do this by default.
 torch.set_flush_denormal(True)
+torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
+torch.backends.cudnn.benchmark = True
 
-weights = map(torch.tensor, WEIGHTS)
+DEVICE = torch.device("cuda" if ON_GPU else "cpu")
+NCHW = "BENCH_NCHW" in os.environ
+
+weights = (torch.tensor(value, device=DEVICE) for value in WEIGHTS)
 batches = [[torch.tensor(value) for value in batch] for batch in BATCHES]
+
+
+def measure(step: Callable[[Any], object], loss: Callable[[Any], Any]) -> None:
+    if not ON_GPU:
+        measure_steps(step, loss, batches)
+        return
+
+    def uploading(call: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        return lambda batch: call([each.to(DEVICE, non_blocking=True) for each in batch])
+
+    # As a DataLoader with pin_memory hands them over.
+    pinned = [[each.pin_memory() for each in batch] for batch in batches]
+    measure_steps(uploading(step), uploading(loss), pinned, torch.cuda.synchronize)
 
 
 def load(layer: Any, *values: Tensor) -> Any:
     with torch.no_grad():
         for parameter, value in zip(layer.parameters(), values, strict=True):
             parameter.copy_(value)
-    return layer
+    return layer.to(DEVICE)
 
 
 def dense() -> nn.Linear:
@@ -45,7 +65,7 @@ def convolution(stride: int = 1, bias: bool = False) -> nn.Conv2d:
     channels, depth, size, _ = kernel.shape
     layer = nn.Conv2d(depth, channels, size, stride, size // 2, bias=bias)
     load(layer, kernel, *([next(weights)] if bias else []))
-    return layer.to(memory_format=torch.channels_last)
+    return layer if NCHW else layer.to(memory_format=torch.channels_last)
 
 
 def embedding() -> nn.Embedding:
@@ -64,7 +84,7 @@ def train(loss: Callable[..., Tensor], optimizer: torch.optim.Optimizer, clip: f
             nn.utils.clip_grad_norm_(optimizer.param_groups[0]["params"], clip, foreach=True)
         optimizer.step()
 
-    measure_steps(step, lambda batch: loss(*batch).item(), batches)
+    measure(step, lambda batch: loss(*batch).item())
 
 
 def cross_entropy(model: Callable[[Tensor], Tensor]) -> Callable[..., Tensor]:
@@ -72,14 +92,14 @@ def cross_entropy(model: Callable[[Tensor], Tensor]) -> Callable[..., Tensor]:
 
 
 class Permute(nn.Module):
-    """Between NHWC and channels-last NCHW, which copies nothing."""
+    """Between NHWC and NCHW, which copies nothing if that is channels-last."""
 
     def __init__(self, *order: int) -> None:
         super().__init__()
         self.order = order
 
     def forward(self, x: Tensor) -> Tensor:
-        return x.permute(self.order)
+        return x.permute(self.order).contiguous() if NCHW else x.permute(self.order)
 
 
 def linear_regression() -> None:
@@ -135,9 +155,7 @@ def resnet_inference() -> None:
         if isinstance(layers, nn.Sequential) and isinstance(layers[-1], nn.BatchNorm2d):
             layers[0] = nn.utils.fuse_conv_bn_eval(layers[0], layers.pop(1))
     with torch.inference_mode():
-        measure_steps(
-            lambda batch: model(*batch), lambda batch: model(*batch).square().mean(), batches
-        )
+        measure(lambda batch: model(*batch).cpu(), lambda batch: model(*batch).square().mean())
 
 
 def char_rnn() -> None:

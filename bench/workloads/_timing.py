@@ -16,6 +16,7 @@ from typing import Any
 
 SECONDS = float(os.environ.get("BENCH_SECONDS", 2))
 TAKES_TURNS = "BENCH_TURNS" in os.environ
+ON_GPU = os.environ.get("BENCH_DEVICE") == "gpu"
 CHECKED_STEPS = 5
 
 
@@ -56,15 +57,32 @@ def time_calls(call: Callable[[Any], object], arguments: Sequence[Any], least: i
 
 
 def measure_steps(
-    step: Callable[[Any], object], loss: Callable[[Any], Any], batches: Sequence[Any], **facts: Any
+    step: Callable[[Any], object],
+    loss: Callable[[Any], Any],
+    batches: Sequence[Any],
+    wait: Callable[[], object] = lambda: None,
+    **facts: Any,
 ) -> None:
-    """Reports the loss after a few steps, the time of the first, and the median of later ones."""
+    """Reports the loss after a few steps, the time of the first, and the median of later ones.
+
+    A step may return before a GPU has done its work, and `wait` returns only afterwards.
+    """
+
+    def run_through(some: Sequence[Any]) -> None:
+        for batch in some:
+            step(batch)
+        if ON_GPU:
+            wait()
+
     start = time.perf_counter()
-    step(batches[0])
+    run_through(batches[:1])
     first = time.perf_counter() - start
     for i in range(1, CHECKED_STEPS):
         step(batches[i % len(batches)])
     value = float(loss(batches[0]))
     for _ in turns():
-        seconds = statistics.median(time_calls(step, batches, least=3))
+        if ON_GPU:
+            seconds = statistics.median(time_calls(run_through, [batches], least=3)) / len(batches)
+        else:
+            seconds = statistics.median(time_calls(step, batches, least=3))
         report(loss=value, seconds=seconds, first_seconds=first, **facts)

@@ -99,7 +99,10 @@ def measure(
         # The first step is timed too, so the other runtimes must have finished starting.
         if await_turn():
             run, evaluate = partial(sess.run, step), partial(sess.run, loss)
-            measure_steps(run, evaluate, feeds, target=target, flops=flops)
+            # Reading a variable waits for the steps that write it.
+            smallest = min(tf.trainable_variables(), key=lambda each: each.shape.num_elements())
+            wait = partial(sess.run, smallest)
+            measure_steps(run, evaluate, feeds, wait, target=target, flops=flops)
 
 
 def training_flops(first_layer: int, other_layers: int) -> int:
