@@ -81,6 +81,38 @@ void to_fractions(const std::uint32_t* words, int64_t count, int bits, float* ou
   for (; i < count; ++i) out[i] = static_cast<float>(words[i] & mask) * scale;
 }
 
+template <class T>
+void normals_in_pairs(const std::uint32_t* words, int64_t count, T* out) {
+  for (int64_t i = 0; i < count; i += 2) {
+    T pair[2];
+    scalar::normal_pair(words + i * (sizeof(T) / 4), pair);
+    out[i] = pair[0];
+    if (i + 1 < count) out[i + 1] = pair[1];
+  }
+}
+
+// The same, in loops that the compiler turns into vector code.
+HWY_FLATTEN void to_normals(const std::uint32_t* words, int64_t count, float* out) {
+  constexpr int64_t kPairs = 16;
+  int64_t i = 0;
+  for (; i + 2 * kPairs <= count; i += 2 * kPairs) {
+    float squares[kPairs];
+    float sines[kPairs];
+    float cosines[kPairs];
+    const std::uint32_t* own = words + i;
+    for (int64_t j = 0; j < kPairs; ++j) {
+      squares[j] = scalar::squared_radius<float>(own + 2 * j);
+      scalar::direction(own + 2 * j + 1, sines[j], cosines[j]);
+    }
+    for (int64_t j = 0; j < kPairs; ++j) {
+      const float radius = std::sqrt(squares[j]);
+      out[i + 2 * j] = radius * sines[j];
+      out[i + 2 * j + 1] = radius * cosines[j];
+    }
+  }
+  normals_in_pairs(words + i, count - i, out + i);
+}
+
 }  // namespace
 }  // namespace flowstone::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -91,6 +123,7 @@ namespace {
 
 HWY_EXPORT(draw_words);
 HWY_EXPORT(to_fractions);
+HWY_EXPORT(to_normals);
 
 using std::uint32_t;
 
@@ -150,13 +183,13 @@ void fill_uniform_doubles(RandomStream stream, Tensor& out) {
 
 template <class T>
 void fill_normal(RandomStream stream, Tensor& out) {
-  fill<T>(stream, out, 16, [](const uint32_t* words, int64_t count, T* to) {
-    for (int64_t i = 0; i < count; i += 2) {
-      const std::array<T, 2> pair = normal_pair<T>(words + i * kWordsFor<T>);
-      to[i] = pair[0];
-      if (i + 1 < count) to[i + 1] = pair[1];
-    }
-  });
+  if constexpr (std::is_same_v<T, float>) {
+    fill<T>(stream, out, 8, [](const uint32_t* words, int64_t count, T* to) {
+      HWY_DYNAMIC_DISPATCH(to_normals)(words, count, to);
+    });
+  } else {
+    fill<T>(stream, out, 16, HWY_STATIC_DISPATCH(normals_in_pairs<T>));
+  }
 }
 
 // Draws are rejected, so each block's worth of elements starts at a place of its own.
