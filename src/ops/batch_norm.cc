@@ -67,14 +67,9 @@ struct Normalization {
 };
 
 // Sets every output but the image.
-Normalization find_statistics(KernelContext& k, const Tensor& x) {
-  Tensor mean = k.input(3);
-  Tensor variance = k.input(4);
+void set_statistics(KernelContext& k, const Tensor& x, const Tensor& mean, const Tensor& variance) {
   Tensor unbiased = variance;
   if (is_training(k.node())) {
-    mean = Tensor(kWide, {x.dim(-1)});
-    variance = Tensor(kWide, {x.dim(-1)});
-    k.backend().moments(x, mean, variance);
     const double count = count_per_channel(x);
     unbiased = k.map([](Expr v, Expr correction) { return v * correction; }, variance,
                      Tensor::scalar(kWide, count / std::max(count - 1, 1.0)));
@@ -84,12 +79,40 @@ Normalization find_statistics(KernelContext& k, const Tensor& x) {
   k.set_output(3, mean);
   k.set_output(4, variance);
   if (k.num_outputs() == 6) k.set_output(5, Tensor::scalar(kWide, 0));
+}
+
+Normalization find_statistics(KernelContext& k, const Tensor& x) {
+  Tensor mean = k.input(3);
+  Tensor variance = k.input(4);
+  if (is_training(k.node())) {
+    mean = k.temporary(kWide, {x.dim(-1)});
+    variance = k.temporary(kWide, {x.dim(-1)});
+    k.backend().moments(x, mean, variance);
+  }
+  set_statistics(k, x, mean, variance);
   return {mean, k.map([](Expr v, Expr e, Expr scale) { return inverse_deviation(v, e) * scale; },
                       variance, epsilon_of(k.node()), k.input(1))};
 }
 
+// Only devices have primitives for the whole of an op, and only in training.
+bool may_have_primitive(const KernelContext& k) {
+  return k.backend().device() != nullptr && is_training(k.node());
+}
+
+bool normalize_at_once(KernelContext& k, const Tensor& x) {
+  Tensor y = k.temporary(kWide, x.shape());
+  Tensor mean = k.temporary(kWide, {x.dim(-1)});
+  Tensor variance = k.temporary(kWide, {x.dim(-1)});
+  const BatchNorm norm = {x, k.input(1), k.attr("epsilon").as_float()};
+  if (!k.backend().batch_norm(norm, k.input(2), y, mean, variance)) return false;
+  set_statistics(k, x, mean, variance);
+  set_image(k, y);
+  return true;
+}
+
 void batch_norm(KernelContext& k) {
   const Tensor x = wide_image(k, 0);
+  if (may_have_primitive(k) && normalize_at_once(k, x)) return;
   const Normalization by = find_statistics(k, x);
   set_image(k, k.map([](Expr v, Expr m, Expr a, Expr b) { return (v - m) * a + b; }, x, by.mean,
                      by.gain, k.input(2)));
@@ -160,9 +183,25 @@ Slopes find_slopes(KernelContext& k, const Tensor& dy, const Tensor& x) {
   return slopes;
 }
 
+bool differentiate_at_once(KernelContext& k, const Tensor& dy, const Tensor& x) {
+  Tensor dx = k.temporary(kWide, x.shape());
+  Tensor dscale = k.temporary(kWide, {x.dim(-1)});
+  Tensor doffset = k.temporary(kWide, {x.dim(-1)});
+  const BatchNorm norm = {x, k.input(2), k.attr("epsilon").as_float()};
+  if (!k.backend().batch_norm_gradient(norm, k.input(3), k.input(4), dy, dx, dscale, doffset))
+    return false;
+  set_image(k, dx);
+  k.set_output(1, dscale);
+  k.set_output(2, doffset);
+  return true;
+}
+
 void batch_norm_grad(KernelContext& k) {
   const Tensor dy = wide_image(k, 0);
   const Tensor x = wide_image(k, 1);
+  k.allocate(3);
+  k.allocate(4);
+  if (may_have_primitive(k) && differentiate_at_once(k, dy, x)) return;
   const Slopes slopes = find_slopes(k, dy, x);
   if (is_training(k.node())) {
     set_image(k, k.map([](Expr d, Expr v, Expr m, Expr a, Expr s,
@@ -171,8 +210,6 @@ void batch_norm_grad(KernelContext& k) {
   } else {
     set_image(k, k.map([](Expr d, Expr a) { return d * a; }, dy, slopes.gain));
   }
-  k.allocate(3);
-  k.allocate(4);
 }
 
 // With the gain, the shift and the tilt as outputs 0, 3 and 4.
@@ -264,42 +301,48 @@ const OpDef kOps[] = {
      .shape = batch_norm_shape,
      .gradient = batch_norm_gradient,
      .kernel = batch_norm,
-     .expand = expand_batch_norm},
+     .expand = expand_batch_norm,
+     .runs_on_device = true},
     {.signature = "FusedBatchNormV2(x: T, scale: U, offset: U, mean: U, variance: U) -> "
                   "(y: T, batch_mean: U, batch_variance: U, reserve_space_1: U, "
                   "reserve_space_2: U); " FLOWSTONE_MIXED,
      .shape = batch_norm_shape,
      .gradient = batch_norm_gradient,
      .kernel = batch_norm,
-     .expand = expand_batch_norm},
+     .expand = expand_batch_norm,
+     .runs_on_device = true},
     {.signature = "FusedBatchNormV3(x: T, scale: U, offset: U, mean: U, variance: U) -> "
                   "(y: T, batch_mean: U, batch_variance: U, reserve_space_1: U, "
                   "reserve_space_2: U, reserve_space_3: U); " FLOWSTONE_MIXED,
      .shape = batch_norm_shape,
      .gradient = batch_norm_gradient,
      .kernel = batch_norm,
-     .expand = expand_batch_norm},
+     .expand = expand_batch_norm,
+     .runs_on_device = true},
     {.signature = "FusedBatchNormGrad(y_backprop: T, x: T, scale: T, reserve_space_1: T, "
                   "reserve_space_2: T) -> (x_backprop: T, scale_backprop: T, offset_backprop: T, "
                   "reserve_space_3: T, reserve_space_4: T); T: {float32}; " FLOWSTONE_SETTINGS,
      .shape = grad_shape,
      .gradient = grad_gradient,
      .kernel = batch_norm_grad,
-     .expand = expand_grad},
+     .expand = expand_grad,
+     .runs_on_device = true},
     {.signature = "FusedBatchNormGradV2(y_backprop: T, x: T, scale: float32, reserve_space_1: U, "
                   "reserve_space_2: U) -> (x_backprop: T, scale_backprop: U, offset_backprop: U, "
                   "reserve_space_3: U, reserve_space_4: U); " FLOWSTONE_MIXED,
      .shape = grad_shape,
      .gradient = grad_gradient,
      .kernel = batch_norm_grad,
-     .expand = expand_grad},
+     .expand = expand_grad,
+     .runs_on_device = true},
     {.signature = "FusedBatchNormGradV3(y_backprop: T, x: T, scale: float32, reserve_space_1: U, "
                   "reserve_space_2: U, reserve_space_3: U) -> (x_backprop: T, scale_backprop: U, "
                   "offset_backprop: U, reserve_space_4: U, reserve_space_5: U); " FLOWSTONE_MIXED,
      .shape = grad_shape,
      .gradient = grad_gradient,
      .kernel = batch_norm_grad,
-     .expand = expand_grad},
+     .expand = expand_grad,
+     .runs_on_device = true},
 };
 const OpRegistration kRegistration(kOps);
 
