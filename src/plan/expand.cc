@@ -44,9 +44,17 @@ class PlanExpansion final : public Expansion {
   Ids outputs_;
 };
 
+// A GPU has primitives for the whole of a batch normalisation in training, and of its gradient.
+bool is_better_whole(const Instruction& instruction) {
+  const Node& node = *instruction.node;
+  return instruction.gpu != kNone && node.type().starts_with("FusedBatchNorm") &&
+         node.attr("is_training").as_bool();
+}
+
 }  // namespace
 
 Ids expand(Plan& plan, Simplifier& simplifier, const Instruction& instruction) {
+  if (is_better_whole(instruction)) return {};
   InputInfos inputs;
   for (int slot : instruction.inputs) inputs.push_back(&plan.slots[slot].info);
   std::vector<TensorInfo> outputs = blank_outputs(*instruction.node);

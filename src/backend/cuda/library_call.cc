@@ -1,31 +1,19 @@
 #include "backend/cuda/library_call.h"
 
 #include <cstdlib>
-#include <unordered_map>
+#include <unordered_set>
 
 namespace flowstone::cuda {
 namespace {
 
-constexpr std::size_t kMostVerdicts = 1 << 15;
+constexpr std::size_t kMostRefusals = 1 << 15;
 constexpr float kFloats[] = {0, 1};
 constexpr double kDoubles[] = {0, 1};
 
-struct Verdicts {
-  explicit Verdicts(Gpu& /*gpu*/) {}
-  std::unordered_map<std::string, bool> is_accepted;
+struct Refusals {
+  explicit Refusals(Gpu& /*gpu*/) {}
+  std::unordered_set<std::string> problems;
 };
-
-bool is_accepted_now(Gpu& gpu, const Identity& identity, std::function<void()> issue) {
-  gpu.submit();  // so that no failure of earlier work passes for a refusal
-  try {
-    gpu.call(identity, std::move(issue));
-    gpu.submit();
-  } catch (const Error& error) {
-    if (error.code() != Code::kUnimplemented) throw;
-    return false;
-  }
-  return true;
-}
 
 const void* factor(DType dtype, int value) {
   if (dtype == DType::kFloat64) return &kDoubles[value];
@@ -38,17 +26,18 @@ bool try_call(Gpu& gpu, const Identity& problem, std::span<void* const> addresse
               std::function<void()> issue) {
   Identity identity = problem;
   for (const void* address : addresses) identity.add(address);
-  auto& verdicts = gpu.state<Verdicts>().is_accepted;
+  auto& refused = gpu.state<Refusals>().problems;
   bool accepted = false;
   gpu.with_context([&] {
-    if (const auto found = verdicts.find(problem.bytes()); found != verdicts.end()) {
-      accepted = found->second;
-      if (accepted) gpu.call(identity, std::move(issue));
-      return;
+    if (refused.contains(problem.bytes())) return;
+    try {
+      gpu.call(identity, std::move(issue));
+      accepted = true;
+    } catch (const Error& error) {
+      if (error.code() != Code::kUnimplemented) throw;
+      if (refused.size() == kMostRefusals) refused.clear();
+      refused.insert(problem.bytes());
     }
-    accepted = is_accepted_now(gpu, identity, std::move(issue));
-    if (verdicts.size() == kMostVerdicts) verdicts.clear();
-    verdicts.emplace(problem.bytes(), accepted);
   });
   return accepted;
 }
