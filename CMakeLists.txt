@@ -98,6 +98,8 @@ if(FLOWSTONE_TESTS AND FLOWSTONE_HAS_CUDA)
   target_precompile_headers(cuda_tests PRIVATE <gtest/gtest.h> <random>)
   target_link_libraries(cuda_tests PRIVATE flowstone_backend flowstone_core GTest::gtest)
   add_dependencies(cuda_tests cuda_double)
+elseif(FLOWSTONE_TESTS)
+  add_custom_target(cuda_tests)
 endif()
 
 if(FLOWSTONE_BENCHMARKS)

@@ -96,10 +96,11 @@ demo: dataset build
 	@echo "To see the run: $(BIN)/tensorboard --logdir build/demo"
 
 test: dataset build
-	cmake --build build -j $(JOBS) --target engine_tests api_tests
+	cmake --build build -j $(JOBS) --target engine_tests api_tests cuda_tests
 	build/engine_tests --gtest_brief=1
 	build/api_tests --gtest_brief=1
-	FLOWSTONE_BUILD=build $(BIN)/pytest -q
+	FLOWSTONE_BUILD=build $(BIN)/pytest -q --ignore tests/python/cuda
+	$(BIN)/python tests/cuda_double/check.py build $(JOBS)
 
 test-gpu: $(FLOWSTONE)
 	$(RUN) tests/gpu/run.py

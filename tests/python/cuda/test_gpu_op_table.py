@@ -1,13 +1,13 @@
 """Every row of the op table on the GPU, against the same answers and tolerances as on the CPU."""
 
 import pytest
-from test_op_table import ROWS, plain_plans
 
 import flowstone as tf
 from flowstone import _engine
 from op_table import store
 from op_table.compare import assert_agrees, assert_identical, assert_results
 from op_table.observe import observe
+from test_op_table import ROWS, plain_plans
 
 # A row that applies one of these to a fed matrix of floats must give the GPU work.
 COMPUTED_THERE = {
