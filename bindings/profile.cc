@@ -22,7 +22,7 @@ nb::tuple from_entry(const Profile::Entry& entry) {
   }
   return nb::make_tuple(static_cast<int>(entry.activity), entry.is_map, entry.is_own_thread, nodes,
                         from_values(entry.inputs), from_values(entry.outputs), entry.calls,
-                        entry.nanoseconds, entry.flops);
+                        entry.nanoseconds, entry.flops, entry.gpu);
 }
 
 nb::tuple contents_of(const Profile& profile) {

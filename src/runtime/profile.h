@@ -42,6 +42,7 @@ class Profile {
     int64_t calls = 0;
     int64_t nanoseconds = 0;  // without what other entries account for
     double flops = 0;
+    int gpu = -1;  // on the host
   };
 
   struct Event {

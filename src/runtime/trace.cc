@@ -27,6 +27,7 @@ void append_bytes(std::string& key, T value) {
 void append_identity(std::string& key, const Instruction& instruction) {
   const Node& node = *instruction.node;
   key.append(node.name).append(1, '\0').append(node.type()).append(1, '\0').append(node.origin);
+  append_bytes(key, instruction.gpu);
   for (const MapCall& call : instruction.calls) append_bytes(key, call.node->id);
 }
 
@@ -69,6 +70,7 @@ Profile::Entry entry_of(Activity activity, const Instruction* instruction,
                         std::span<const TensorInfo> inputs, std::span<const TensorInfo> outputs) {
   Profile::Entry entry{.activity = activity};
   if (instruction == nullptr) return entry;
+  entry.gpu = instruction->gpu;
   entry.is_map = instruction->kind == Kind::kMap;
   if (!entry.is_map) entry.nodes.push_back(source_of(*instruction->node));
   for (const MapCall& call : instruction->calls) entry.nodes.push_back(source_of(*call.node));

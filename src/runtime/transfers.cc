@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "graph/typing.h"
 #include "plan/gpu_forms.h"
 
 namespace flowstone {
@@ -10,6 +11,13 @@ namespace {
 
 // From this size on, a constant also keeps its copy from run to run.
 constexpr std::size_t kLeastUploadedBytes = 1024;
+
+// As opposed to indices, labels, axes and sizes.
+bool is_data(const Node& node, int input) {
+  const Signature::Argument& argument = *arguments_of(node)[input];
+  const std::string& type = argument.type_attr;
+  return (type == "T" || type == "Tparams" || type == "dtype") && argument.name != "targets";
+}
 
 }  // namespace
 
@@ -39,8 +47,10 @@ Transfers::Route Transfers::route_of(const Instruction& instruction, int input) 
     return Route::kAnywhere;
   if (instruction.gpu == kNone) return Route::kHost;
   const DType dtype = plan_.slots[slot].info.dtype;
-  return is_kernel && (dtype == DType::kInt32 || dtype == DType::kInt64) ? Route::kIndices
-                                                                         : Route::kDevice;
+  return is_kernel && (dtype == DType::kInt32 || dtype == DType::kInt64) &&
+                 !is_data(*instruction.node, input)
+             ? Route::kIndices
+             : Route::kDevice;
 }
 
 Tensor* Transfers::find_copy(int slot, Device* device) {

@@ -67,6 +67,7 @@ class Session:
         if self._server is not None and config is None:
             config = self._server._config
         self._job: str = self._server._job if self._server else "localhost"
+        self._host = f"/job:{self._job}/replica:0/task:0"
         options = {**_engine_options(config), "job": self._job}
         self._graph = graph
         self._config = config
@@ -127,7 +128,7 @@ class Session:
             return Session.run(self, fetches, feed_dict, options)
         from flowstone._profiling.step_stats import tracing
 
-        with tracing(metadata, self.list_devices()[0].name):
+        with tracing(metadata, self._host):
             return Session.run(self, fetches, feed_dict, options)
 
     def _repeat(self, fetch: Any) -> None:
@@ -172,8 +173,7 @@ class Session:
         return self._engine_session.explain(flatten_fetches(fetches), flatten_feeds(feed_dict))
 
     def list_devices(self) -> list[devices.DeviceAttributes]:
-        host = f"/job:{self._job}/replica:0/task:0"
-        return devices.describe_devices(host, self._cpus, self._gpus)
+        return devices.describe_devices(self._host, self._cpus, self._gpus)
 
     def partial_run_setup(self, fetches: Any, feeds: Any = None) -> NoReturn:
         raise UnimplementedError(

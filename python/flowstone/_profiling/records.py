@@ -43,6 +43,7 @@ class Entry(NamedTuple):
     calls: int
     nanoseconds: int
     flops: float
+    gpu: int = -1  # on the host
 
     @property
     def node(self) -> Source:

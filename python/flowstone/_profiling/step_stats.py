@@ -47,13 +47,16 @@ def _described(entry: Entry) -> Any:
     return stats
 
 
-def _fill(device: Any, records: Records) -> None:
+def _fill(step_stats: Any, host: str, records: Records) -> None:
+    gpus = sorted({entry.gpu for entry in records.entries} | {-1})
+    names = {gpu: f"{host}/device:GPU:{gpu}" for gpu in gpus} | {-1: f"{host}/device:CPU:0"}
+    devices = {gpu: step_stats.dev_stats.add(device=name) for gpu, name in names.items()}
     epoch = time.time_ns() - time.monotonic_ns()
     described = {id(entry): _described(entry) for entry in records.entries}
     for entry, thread, start, nanoseconds in records.events:
         if entry.activity == RUN:
             continue
-        stats = device.node_stats.add(
+        stats = devices[entry.gpu].node_stats.add(
             thread_id=thread,
             all_start_nanos=epoch + start,
             all_start_micros=(epoch + start) // 1000,
@@ -64,7 +67,7 @@ def _fill(device: Any, records: Records) -> None:
         )
         stats.MergeFrom(described[id(entry)])
     if records.dropped_events:
-        device.node_stats.add(
+        devices[-1].node_stats.add(
             node_name="_TRUNCATED",
             timeline_label=f"_TRUNCATED = {truncation_note(records.dropped_events)}()",
             thread_id=stats.thread_id,
@@ -73,7 +76,7 @@ def _fill(device: Any, records: Records) -> None:
 
 
 @contextlib.contextmanager
-def tracing(run_metadata: Any, device: str) -> Iterator[None]:
+def tracing(run_metadata: Any, host: str) -> Iterator[None]:
     """Adds this thread's runs to `run_metadata`, unless one fails."""
     profile = _engine.Profile(MOST_EVENTS)
     try:
@@ -81,4 +84,4 @@ def tracing(run_metadata: Any, device: str) -> Iterator[None]:
         yield
     finally:
         _engine.profile_thread(None)
-    _fill(run_metadata.step_stats.dev_stats.add(device=device), read_records(profile))
+    _fill(run_metadata.step_stats, host, read_records(profile))
