@@ -53,16 +53,19 @@ bool is_part_of_assertion(const Node& node, int depth = 4) {
          !node.consumers.empty();
 }
 
+bool takes_variable(const Node& node) {
+  const auto& arguments = node.op->arguments;
+  return node.op->writes() ||
+         std::any_of(arguments.begin(), arguments.end(), [](const auto& a) { return a.is_var; });
+}
+
 bool has_host_resource(const Node& node) {
   if (role_of(node) != Role::kOrdinary || passes_on(node) || node.type() == "Placeholder")
     return false;
   for (const char* family : {"Stack", "TensorArray", "TensorList", "EmptyTensorList", "Iterator"}) {
     if (node.type().starts_with(family)) return false;
   }
-  const auto& arguments = node.op->arguments;
-  if (std::any_of(arguments.begin(), arguments.end(), [](const auto& a) { return a.is_var; }))
-    return false;
-  return node.op->map == nullptr && node.type() != "ZerosLike" &&
+  return !takes_variable(node) && node.op->map == nullptr && node.type() != "ZerosLike" &&
          any_tensor(node, [](const TensorInfo& tensor) {
            return tensor.dtype == DType::kResource || tensor.dtype == DType::kVariant;
          });
@@ -75,7 +78,7 @@ bool is_few(const Shape& shape) {
 // The host needs such results for sizes and branches, and can make them without waiting for a GPU.
 bool keeps_books(const Node& node) {
   if (measures(node)) return true;
-  if (node.inputs.empty() && node.outputs.empty()) return false;
+  if (takes_variable(node) || (node.inputs.empty() && node.outputs.empty())) return false;
   if (any_tensor(node, [](const TensorInfo& t) { return is_floating(t.dtype); })) return false;
   if (any_output(node, [](const TensorInfo& t) { return !is_plain(t.dtype); })) return false;
   const auto is_bulk = [](const TensorInfo& t) {
@@ -120,8 +123,6 @@ GpuForm gpu_form(const Node& node) {
   if (any_tensor(node, [](const TensorInfo& t) { return is_complex(t.dtype); }))
     return GpuForm::kHost;
   if (!has_device_code(node)) return GpuForm::kHost;
-  // For these, the variable decides.
-  if (node.op->writes() || node.type() == "ReadVariableOp") return GpuForm::kDevice;
   return keeps_books(node) ? GpuForm::kHost : GpuForm::kDevice;
 }
 

@@ -136,8 +136,12 @@ class Placer {
     const bool has_gpu = (wish.type.empty() || wish.type == "gpu") && index < gpus();
     const bool has_cpu = (wish.type.empty() || wish.type == "cpu") && index < devices_.cpus;
     if (!devices_.allow_soft_placement) {
-      if (!wish.is_local || (!has_gpu && !has_cpu))
-        deny(node, request, "this session has only " + available());
+      if (!wish.is_local || (!has_gpu && !has_cpu)) {
+        const bool lacks_gpus = wish.type == "gpu" && gpus() == 0;
+        deny(node, request,
+             text("this session has only {}{}", available(),
+                  lacks_gpus ? " (GPUs are used only with FLOWSTONE_CUDA=1)" : ""));
+      }
       if (!has_cpu && gpu_form(node) == GpuForm::kMissing)
         deny(node, request, text("this {} has no GPU form", node.type()));
     }

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from typing import Any, NamedTuple
 
 from flowstone import _engine
@@ -49,7 +50,11 @@ def _listed_gpus(listed: str, usable: int) -> list[int]:
 def choose_gpus(config: Any) -> list[int]:
     """The engine's numbers for a session's GPU:0, GPU:1, ..."""
     most = None if config is None else config.device_count.get("GPU")
-    usable = _engine.gpu_count() if most is None or most > 0 else 0
+    if most is not None and most < 1:
+        return []
+    usable = _engine.gpu_count()
+    if not usable and os.environ.get("FLOWSTONE_CUDA") == "1":
+        warnings.warn(f"flowstone found no usable GPU: {_engine.why_no_gpu()}", stacklevel=1)
     if config is None or not usable:
         return list(range(usable))
     options = config.gpu_options

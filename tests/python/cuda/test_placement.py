@@ -9,7 +9,6 @@ import flowstone as tf
 from flowstone import _engine
 from flowstone.test._machine import list_local_devices
 
-pytestmark = pytest.mark.skipif(not _engine.gpu_count(), reason="needs a GPU or the test double")
 two_gpus = pytest.mark.skipif(_engine.gpu_count() < 2, reason="needs two GPUs")
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
@@ -121,7 +120,7 @@ def test_writers_sit_with_their_variable(logged, use_resource, home, other):
     with tf.device(home):
         v = tf.Variable(X, name="v", use_resource=use_resource)
     with tf.device(other):
-        step = tf.assign_add(v, X, name="step")
+        step = v.assign_add(X, name="step")
     value, devices = logged(step)
     np.testing.assert_array_equal(value, 2 * X)
     assert devices["v"] == devices["step"] == home

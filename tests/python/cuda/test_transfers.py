@@ -6,8 +6,6 @@ import pytest
 import flowstone as tf
 from flowstone import _engine
 
-pytestmark = pytest.mark.skipif(not _engine.gpu_count(), reason="needs a GPU or the test double")
-
 X = np.random.default_rng(0).uniform(-1, 1, (16, 32)).astype(np.float32)
 ON_HOST = tf.ConfigProto(device_count={"GPU": 0})
 
@@ -113,6 +111,13 @@ def test_a_table_on_the_cpu_stays_there(gather, use_resource):
     _, work = counted(session, step, {ids: [0, 3]}, warm_up=1)
     assert work["uploads"] == 0
     np.testing.assert_array_equal(session.run(table)[:4], X[:4] * [[0.25], [1], [1], [0.25]])
+
+
+def test_a_table_of_integers_on_the_gpu_stays_there():
+    table = tf.Variable(np.arange(500), use_resource=True)
+    ids = tf.placeholder(tf.int32, [2])
+    _, work = counted(started(), table.sparse_read(ids).op, {ids: [0, 3]})
+    assert (work["launches"], work["downloads"]) == (1, 0)
 
 
 def test_a_shape_can_depend_on_what_the_gpu_computed():
