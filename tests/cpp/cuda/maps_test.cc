@@ -45,6 +45,8 @@ void expect_near(const Tensor& found, const Tensor& expected, double tolerance) 
     const double q = expected.double_at(i);
     if ((p == q && std::signbit(p) == std::signbit(q)) || (std::isnan(p) && std::isnan(q)))
       continue;
+    // A GPU cannot flush float64 denormals.
+    if (q == 0 && std::fpclassify(p) == FP_SUBNORMAL) continue;
     ASSERT_LE(std::abs(p / q - 1), tolerance) << p << " for " << q << " at " << i;
   }
 }
@@ -84,10 +86,12 @@ class GpuMaps : public testing::Test {
 
   static void compare(const Tensors& inputs, Formula formula, double tolerance = 0,
                       const Tensors& outputs = {}) {
-    const DenormalMode flushed(true);
-    Tensors host;
-    for (const Tensor& x : inputs) host.push_back(x.on_host());
-    const Tensors expected = evaluate(cpu_backend(), host, formula);
+    Tensors expected;
+    for (const Tensor& x : inputs) expected.push_back(x.on_host());
+    {
+      const DenormalMode flushed(true);
+      expected = evaluate(cpu_backend(), expected, formula);
+    }
     const int64_t detours = cuda::gpu_counters(0).detours;
     const Tensors found = evaluate(gpu(), inputs, formula, outputs);
     EXPECT_EQ(cuda::gpu_counters(0).detours, detours);
