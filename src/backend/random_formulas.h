@@ -67,7 +67,7 @@ FLOWSTONE_SHARED void direction(const uint32_t* words, T& sine, T& cosine) {
   constexpr double kPi = 3.14159265358979323846;
   const double angle = T(2 * kPi * fraction<T>(words));
   // pi / 2 in two parts. The first ends in zeros, so its product with `quarters` is exact.
-  const int quarters = int(angle * (2 / kPi) + 0.5);
+  const int quarters = (int(angle * (4 / kPi)) + 1) >> 1;
   const double x = angle - quarters * 0x1.921fb54442d18p0 - quarters * 0x1.1a62633145c07p-54;
   constexpr int kTerms = sizeof(T) == 4 ? 6 : 9;
   const T odd = T(x * wave_series<1, kTerms>(x * x));
