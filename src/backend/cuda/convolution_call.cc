@@ -12,7 +12,7 @@ static_assert(std::has_unique_object_representations_v<Convolution>);
 
 constexpr std::size_t kMostRankings = 4096;
 // Beyond twice the tensors, which cuDNN may want to hold in another layout.
-constexpr std::size_t kSpareWorkspace = std::size_t{256} << 20;
+constexpr std::size_t kSpareWorkspace = std::size_t{1} << 30;
 
 struct Algorithm {
   int number;
@@ -72,9 +72,12 @@ class Described {
   std::vector<Algorithm> rank(std::size_t most_workspace) const {
     std::vector<int> left = trusted_algorithms(wanted_);
     std::vector<int> order;
-    for (const Advice& advice : ask_heuristics()) {
-      if (std::erase(left, advice.number) > 0 && advice.repeats) order.push_back(advice.number);
+    const std::vector<Advice> all = ask_heuristics();
+    for (const Advice& advice : all) {
+      if (advice.repeats && std::erase(left, advice.number) > 0) order.push_back(advice.number);
     }
+    // Only those that the heuristics are silent on remain as a last resort.
+    for (const Advice& advice : all) std::erase(left, advice.number);
     order.insert(order.end(), left.begin(), left.end());
     std::vector<Algorithm> usable;
     for (const int number : order) {
