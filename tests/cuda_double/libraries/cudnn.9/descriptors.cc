@@ -45,7 +45,7 @@ Sizes read_sizes(const int* values, int count, int least, const char* cause) {
 
 Sizes read_dims(const int* values, int count) {
   require(count == 4 || count == 5, kUnsupported, "an array must have four or five dimensions");
-  const Sizes dims = read_sizes(values, count, 1, "a dimension is not positive");
+  Sizes dims = read_sizes(values, count, 1, "a dimension is not positive");
   require(volume(dims) <= INT_MAX, kUnsupported, "an array has 2^31 elements or more");
   return dims;
 }
