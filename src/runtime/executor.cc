@@ -47,6 +47,7 @@ Executor::Executor(const Executable& executable)
     const Instruction& instruction = plan_.instructions[at];
     State& state = states_[at];
     state.backend = &executable.backend_of(instruction);
+    state.device = state.backend->device();
     if (instruction.kind == Kind::kRepeat) {
       for (int slot : invariant_weights(plan_, static_cast<int>(at)))
         state.inputs.push_back(&slots_[slot]);
@@ -74,6 +75,7 @@ void Executor::run(std::span<Tensor> feeds, std::span<Tensor> results, Caller& c
   caller_ = &caller;
   trace_ = caller.trace();
   if (trace_ != nullptr && !trace_->follows(plan_)) trace_ = nullptr;
+  is_plain_ = trace_ == nullptr && !transfers_;
   if (transfers_) {
     run_with_devices(results);
   } else {
@@ -85,10 +87,10 @@ void Executor::run(std::span<Tensor> feeds, std::span<Tensor> results, Caller& c
 }
 
 inline bool Executor::traced_step(int at, bool is_early) {
-  if (transfers_) [[unlikely]]
-    return step_with_devices(at, is_early);
-  if (trace_ == nullptr || flags_[plan_.instructions[at].guard] == 0) [[likely]]
+  if (is_plain_) [[likely]]
     return step(at, is_early);
+  if (transfers_) return step_with_devices(at, is_early);
+  if (flags_[plan_.instructions[at].guard] == 0) return step(at, is_early);
   const Trace::Scope timed(*trace_, plan_.instructions[at], slots_);
   return step(at, is_early);
 }
@@ -248,7 +250,8 @@ void Executor::blame(const Instruction& instruction, Error& error) {
   error.blame(instruction.node->id, "in " + instruction.node->describe());
 }
 
-void Executor::release(const Instruction& instruction) {
+inline void Executor::release(const Instruction& instruction) {
+  if (instruction.releases.empty()) return;
   for (int slot : instruction.releases) slots_[slot].reset();
   if (transfers_) [[unlikely]]
     transfers_->forget(instruction.releases);
@@ -259,7 +262,7 @@ const Tensor& Executor::value_in(int slot) const {
   return slots_[slot];
 }
 
-const Tensor& Executor::host_value_in(int slot) {
+inline const Tensor& Executor::host_value_in(int slot) {
   const Tensor& value = value_in(slot);
   return value.device() == nullptr ? value : transfers_->on_host(slot);
 }
@@ -297,7 +300,7 @@ void Executor::run_map(const Instruction& instruction, State& state, const Compi
   const std::span<Tensor* const> dying(state.dying.data(), in_place ? state.dying.size() : 0);
   for (std::size_t i = 0; i < state.outputs.size(); ++i) {
     const DType dtype = plan_.slots[instruction.outputs[i]].info.dtype;
-    *state.outputs[i] = reused_or_new(dying, dtype, shape, state.backend->device());
+    *state.outputs[i] = reused_or_new(dying, dtype, shape, state.device);
   }
   map.run({state.inputs.data(), state.inputs.size()}, state.outputs);
 }

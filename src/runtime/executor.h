@@ -24,6 +24,7 @@ class Executor {
  private:
   struct State {
     const Backend* backend = nullptr;
+    Device* device = nullptr;
     SmallVector<Tensor*, 4> inputs;
     SmallVector<Tensor*, 2> outputs;
     SmallVector<Tensor*, 2> dying;  // inputs that nothing later needs
@@ -69,6 +70,7 @@ class Executor {
   const Plan& plan_;
   Caller* caller_ = nullptr;
   Trace* trace_ = nullptr;  // null unless this run is profiled
+  bool is_plain_ = true;    // neither profiled nor with GPUs
   std::vector<Tensor> slots_;
   std::vector<char> flags_;
   // The latest comes first, and goes after any attempt in `states_`, so elements return in order.

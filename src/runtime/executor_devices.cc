@@ -80,7 +80,7 @@ void Executor::prepare(const Instruction& instruction, State& state) {
 
 // The variables that are elsewhere than the instruction come over, and go back afterwards.
 void Executor::write_across_devices(const Instruction& instruction, State& state) {
-  Device* const device = state.backend->device();
+  Device* const device = state.device;
   std::vector<std::pair<Tensor*, Tensor>> away;
   try {
     for (Variable* variable : state.locks) {

@@ -29,7 +29,7 @@ def mlp(x):
 
 
 def lstm(x):
-    cell = tf.nn.rnn_cell.LSTMCell(4)
+    cell = tf.nn.rnn_cell.LSTMCell(16)
     steps = tf.reshape(x, [-1, 4, 8])
     lengths = tf.fill(tf.shape(x)[:1], 3)
     return tf.nn.dynamic_rnn(cell, steps, lengths, dtype=tf.float32)[1].h
