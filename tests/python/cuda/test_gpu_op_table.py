@@ -22,6 +22,8 @@ def must_launch(row, seen):
     arrays = row.arrays()
     if "error" in seen or not arrays or not seen["results"]:
         return False
+    if all(result.dtype == object for result in seen["results"][0]):
+        return False
     if arrays[0].dtype != "float32" or arrays[0].ndim < 2:
         return False
     return all(array.size > 0 for array in arrays + seen["results"][0]) and any(
