@@ -34,9 +34,4 @@ endforeach()
 
 list(TRANSFORM FLOWSTONE_CUDA_INCLUDES APPEND /.. OUTPUT_VARIABLE toolkits)
 find_library(FLOWSTONE_NVRTC libnvrtc.so.13 HINTS ${toolkits} PATH_SUFFIXES lib64 lib)
-# NVIDIA's wheels come before the system's libraries, so the double poses as the first of them.
-set(wheel ${CMAKE_CURRENT_BINARY_DIR}/site/nvidia/double)
-file(MAKE_DIRECTORY ${wheel})
-file(CREATE_LINK ../../.. ${wheel}/lib SYMBOLIC)
-
 configure_file(run.in run @ONLY)

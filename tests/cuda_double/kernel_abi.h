@@ -19,6 +19,11 @@ struct Entry {
 
 enum class Shuffle { kIndex, kUp, kDown, kXor };
 
+// Changes the last bit, unless `x` is a round number. CUDA's transcendental functions are within a
+// few units of that place, and nothing may count on their agreeing with the host's.
+float blur(float x);
+double blur(double x);
+
 void synchronize_block(int line);
 unsigned long shuffle(Shuffle kind, unsigned mask, unsigned long bits, int operand, int width,
                       int line);

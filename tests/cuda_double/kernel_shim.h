@@ -70,58 +70,59 @@ inline void __threadfence() {}
 
 inline unsigned __umulhi(unsigned a, unsigned b) { return (0UL + a) * b >> 32; }
 
-#define CUDA_DOUBLE_UNARY(name)             \
-  extern "C" double name(double) noexcept;  \
-  extern "C" float name##f(float) noexcept; \
-  inline float name(float x) { return name##f(x); }
-#define CUDA_DOUBLE_BINARY(name)                   \
-  extern "C" double name(double, double) noexcept; \
-  extern "C" float name##f(float, float) noexcept; \
-  inline float name(float x, float y) { return name##f(x, y); }
-CUDA_DOUBLE_UNARY(acos)
-CUDA_DOUBLE_UNARY(acosh)
-CUDA_DOUBLE_UNARY(asin)
-CUDA_DOUBLE_UNARY(asinh)
-CUDA_DOUBLE_UNARY(atan)
-CUDA_DOUBLE_UNARY(atanh)
-CUDA_DOUBLE_UNARY(cbrt)
-CUDA_DOUBLE_UNARY(ceil)
-CUDA_DOUBLE_UNARY(cos)
-CUDA_DOUBLE_UNARY(cosh)
-CUDA_DOUBLE_UNARY(erf)
-CUDA_DOUBLE_UNARY(erfc)
-CUDA_DOUBLE_UNARY(exp)
-CUDA_DOUBLE_UNARY(exp2)
-CUDA_DOUBLE_UNARY(expm1)
-CUDA_DOUBLE_UNARY(fabs)
-CUDA_DOUBLE_UNARY(floor)
-CUDA_DOUBLE_UNARY(lgamma)
-CUDA_DOUBLE_UNARY(log)
-CUDA_DOUBLE_UNARY(log10)
-CUDA_DOUBLE_UNARY(log1p)
-CUDA_DOUBLE_UNARY(log2)
-CUDA_DOUBLE_UNARY(nearbyint)
-CUDA_DOUBLE_UNARY(rint)
-CUDA_DOUBLE_UNARY(round)
-CUDA_DOUBLE_UNARY(sin)
-CUDA_DOUBLE_UNARY(sinh)
-CUDA_DOUBLE_UNARY(sqrt)
-CUDA_DOUBLE_UNARY(tan)
-CUDA_DOUBLE_UNARY(tanh)
-CUDA_DOUBLE_UNARY(tgamma)
-CUDA_DOUBLE_UNARY(trunc)
-CUDA_DOUBLE_BINARY(atan2)
-CUDA_DOUBLE_BINARY(copysign)
-CUDA_DOUBLE_BINARY(fmax)
-CUDA_DOUBLE_BINARY(fmin)
-CUDA_DOUBLE_BINARY(fmod)
-CUDA_DOUBLE_BINARY(hypot)
-CUDA_DOUBLE_BINARY(nextafter)
-CUDA_DOUBLE_BINARY(pow)
-CUDA_DOUBLE_BINARY(remainder)
-extern "C" double fma(double, double, double) noexcept;
-extern "C" float fmaf(float, float, float) noexcept;
-inline float fma(float x, float y, float z) { return fmaf(x, y, z); }
+// `finish` is + for functions that CUDA rounds correctly.
+#define CUDA_DOUBLE_UNARY(name, finish)                                 \
+  inline double name(double x) { return finish(__builtin_##name(x)); }  \
+  inline float name(float x) { return finish(__builtin_##name##f(x)); } \
+  inline float name##f(float x) { return name(x); }
+#define CUDA_DOUBLE_BINARY(name, finish)                                            \
+  inline double name(double x, double y) { return finish(__builtin_##name(x, y)); } \
+  inline float name(float x, float y) { return finish(__builtin_##name##f(x, y)); } \
+  inline float name##f(float x, float y) { return name(x, y); }
+CUDA_DOUBLE_UNARY(ceil, +)
+CUDA_DOUBLE_UNARY(fabs, +)
+CUDA_DOUBLE_UNARY(floor, +)
+CUDA_DOUBLE_UNARY(nearbyint, +)
+CUDA_DOUBLE_UNARY(rint, +)
+CUDA_DOUBLE_UNARY(round, +)
+CUDA_DOUBLE_UNARY(sqrt, +)
+CUDA_DOUBLE_UNARY(trunc, +)
+CUDA_DOUBLE_UNARY(acos, cuda_double::blur)
+CUDA_DOUBLE_UNARY(acosh, cuda_double::blur)
+CUDA_DOUBLE_UNARY(asin, cuda_double::blur)
+CUDA_DOUBLE_UNARY(asinh, cuda_double::blur)
+CUDA_DOUBLE_UNARY(atan, cuda_double::blur)
+CUDA_DOUBLE_UNARY(atanh, cuda_double::blur)
+CUDA_DOUBLE_UNARY(cbrt, cuda_double::blur)
+CUDA_DOUBLE_UNARY(cos, cuda_double::blur)
+CUDA_DOUBLE_UNARY(cosh, cuda_double::blur)
+CUDA_DOUBLE_UNARY(erf, cuda_double::blur)
+CUDA_DOUBLE_UNARY(erfc, cuda_double::blur)
+CUDA_DOUBLE_UNARY(exp, cuda_double::blur)
+CUDA_DOUBLE_UNARY(exp2, cuda_double::blur)
+CUDA_DOUBLE_UNARY(expm1, cuda_double::blur)
+CUDA_DOUBLE_UNARY(lgamma, cuda_double::blur)
+CUDA_DOUBLE_UNARY(log, cuda_double::blur)
+CUDA_DOUBLE_UNARY(log10, cuda_double::blur)
+CUDA_DOUBLE_UNARY(log1p, cuda_double::blur)
+CUDA_DOUBLE_UNARY(log2, cuda_double::blur)
+CUDA_DOUBLE_UNARY(sin, cuda_double::blur)
+CUDA_DOUBLE_UNARY(sinh, cuda_double::blur)
+CUDA_DOUBLE_UNARY(tan, cuda_double::blur)
+CUDA_DOUBLE_UNARY(tanh, cuda_double::blur)
+CUDA_DOUBLE_UNARY(tgamma, cuda_double::blur)
+CUDA_DOUBLE_BINARY(copysign, +)
+CUDA_DOUBLE_BINARY(fmax, +)
+CUDA_DOUBLE_BINARY(fmin, +)
+CUDA_DOUBLE_BINARY(fmod, +)
+CUDA_DOUBLE_BINARY(nextafter, +)
+CUDA_DOUBLE_BINARY(remainder, +)
+CUDA_DOUBLE_BINARY(atan2, cuda_double::blur)
+CUDA_DOUBLE_BINARY(hypot, cuda_double::blur)
+CUDA_DOUBLE_BINARY(pow, cuda_double::blur)
+inline double fma(double x, double y, double z) { return __builtin_fma(x, y, z); }
+inline float fma(float x, float y, float z) { return __builtin_fmaf(x, y, z); }
+inline float fmaf(float x, float y, float z) { return fma(x, y, z); }
 
 #define CUDA_DOUBLE_PREDICATE(name)                         \
   inline bool name(float x) { return __builtin_##name(x); } \

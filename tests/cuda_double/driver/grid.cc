@@ -10,6 +10,7 @@
 #include <ucontext.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <cstring>
 #include <numeric>
@@ -181,7 +182,16 @@ void check_access(const void* address, std::size_t bytes) {
   leave();
 }
 
+template <class Bits, class T>
+T flip_last_bit(T x) {
+  const auto bits = std::bit_cast<Bits>(x);
+  return (bits & 0xFFE) == 0 ? x : std::bit_cast<T>(bits ^ 1U);
+}
+
 }  // namespace
+
+float blur(float x) { return flip_last_bit<std::uint32_t>(x); }
+double blur(double x) { return flip_last_bit<std::uint64_t>(x); }
 
 void run_grid(const Launch& launch) {
   const flowstone::DenormalMode mode(launch.flushes_denormals);

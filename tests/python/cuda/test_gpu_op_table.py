@@ -1,5 +1,7 @@
 """Every row of the op table on the GPU, against the same answers and tolerances as on the CPU."""
 
+import contextlib
+
 import pytest
 
 import flowstone as tf
@@ -35,11 +37,12 @@ def must_launch(row, seen):
 @pytest.mark.parametrize(("family", "row"), ROWS)
 def test_row(family, row):
     launches = _engine.gpu_counters(0)["launches"]
-    observed = observe(tf, row, settings={"plain": plain_plans})
+    # Work that comes again is captured and replayed as a CUDA graph.
+    observed = observe(tf, row, settings={"again": contextlib.nullcontext, "plain": plain_plans})
     assert_agrees(observed, store.load(family)[row.name])
     for mode, seen in observed.items():
-        plain = seen["reruns"]["plain"]
-        assert len(plain) == len(seen["results"]), f"{mode}, plain plan: {seen['exception']}"
-        assert_results(plain, seen["results"], f"{mode}, plain plan", assert_identical)
+        for name, results in seen["reruns"].items():
+            assert len(results) == len(seen["results"]), f"{mode}, {name}: {seen['exception']}"
+            assert_results(results, seen["results"], f"{mode}, {name}", assert_identical)
     if must_launch(row, observed["known shapes"]):
         assert _engine.gpu_counters(0)["launches"] > launches, "nothing ran on the GPU"
