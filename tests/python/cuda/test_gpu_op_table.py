@@ -7,7 +7,7 @@ import pytest
 import flowstone as tf
 from flowstone import _engine
 from op_table import store
-from op_table.compare import assert_agrees, assert_identical, assert_results
+from op_table.compare import assert_agrees, assert_identical, assert_results, recorded_results
 from op_table.observe import observe
 from test_op_table import ROWS, plain_plans
 
@@ -35,14 +35,21 @@ def must_launch(row, seen):
 
 
 @pytest.mark.parametrize(("family", "row"), ROWS)
-def test_row(family, row):
+def test_row(family, row, capfd):
     launches = _engine.gpu_counters(0)["launches"]
     # Work that comes again is captured and replayed as a CUDA graph.
     observed = observe(tf, row, settings={"again": contextlib.nullcontext, "plain": plain_plans})
-    assert_agrees(observed, store.load(family)[row.name])
+    recorded = store.load(family)[row.name]
+    assert_agrees(observed, recorded)
     for mode, seen in observed.items():
-        for name, results in seen["reruns"].items():
+        reruns = seen["reruns"]
+        for name, results in reruns.items():
             assert len(results) == len(seen["results"]), f"{mode}, {name}: {seen['exception']}"
-            assert_results(results, seen["results"], f"{mode}, {name}", assert_identical)
+        assert_results(reruns["again"], seen["results"], f"{mode}, again", assert_identical)
+        # Not the same bits: constants are folded on the CPU, whose exp is not the GPU's.
+        assert_results(reruns["plain"], recorded_results(recorded, mode), f"{mode}, plain plan")
     if must_launch(row, observed["known shapes"]):
         assert _engine.gpu_counters(0)["launches"] > launches, "nothing ran on the GPU"
+    # The back end survives a spoiled capture, but must not cause one. It does probe algorithms.
+    refusals = [line for line in capfd.readouterr().err.splitlines() if "CUDA double:" in line]
+    assert [line for line in refusals if "does not support" not in line] == []
