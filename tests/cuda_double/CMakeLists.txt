@@ -32,6 +32,12 @@ foreach(library ${libraries})
   endif()
 endforeach()
 
+# Flowstone prefers NVIDIA's wheels to the library path, so the double poses as the first of them.
+file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/site/nvidia/double)
+file(CREATE_LINK ../../.. ${CMAKE_CURRENT_BINARY_DIR}/site/nvidia/double/lib SYMBOLIC)
+
 list(TRANSFORM FLOWSTONE_CUDA_INCLUDES APPEND /.. OUTPUT_VARIABLE toolkits)
 find_library(FLOWSTONE_NVRTC libnvrtc.so.13 HINTS ${toolkits} PATH_SUFFIXES lib64 lib)
+file(CREATE_LINK ${FLOWSTONE_NVRTC} ${CMAKE_CURRENT_BINARY_DIR}/real_nvrtc SYMBOLIC)
+
 configure_file(run.in run @ONLY)

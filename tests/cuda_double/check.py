@@ -14,13 +14,24 @@ from real_nvrtc import ARCHITECTURES, compile_all
 ROOT = Path(__file__).parents[2]
 
 
+def compile_recorded(build: Path, processes: int) -> int:
+    """Not on the double: NVRTC loads any driver that it finds, and uses its private parts."""
+    library = build / "cuda_double/real_nvrtc"
+    if not library.exists():
+        print("Skipped compiling the kernels: libnvrtc.so.13 was not found beside its header.")
+        return 0
+    kernels = sorted(build.glob("cuda_double/sources/*.cu"))
+    failures = compile_all(library.resolve(), kernels, processes) if kernels else ["No kernels."]
+    verdict = f"NVRTC compiled {len(kernels)} kernels for {' and '.join(ARCHITECTURES)}."
+    print("\n".join(failures) or verdict)
+    return 1 if failures else 0
+
+
 def main(build: Path, processes: int) -> int:
     run = build / "cuda_double/run"
     if not run.exists():
         print("Skipped the CUDA back end's tests: it was not built, for want of CUDA's headers.")
         return 0
-    if "CUDA_DOUBLE" not in os.environ:
-        return subprocess.call([run, sys.executable, *sys.argv])
 
     sources = build / "cuda_double/sources"
     shutil.rmtree(sources, ignore_errors=True)
@@ -28,20 +39,11 @@ def main(build: Path, processes: int) -> int:
     print("Testing the CUDA back end on the test double, not on a GPU.", flush=True)
     pytest = [sys.executable, "-m", "pytest", "-q", f"--numprocesses={processes}"]
     statuses = [
-        subprocess.call([build / "cuda_tests", "--gtest_brief=1"]),
-        subprocess.call([*pytest, ROOT / "tests/python/cuda"]),
+        subprocess.call([run, build / "cuda_tests", "--gtest_brief=1"]),
+        subprocess.call([run, *pytest, ROOT / "tests/python/cuda"]),
+        compile_recorded(build, processes),
     ]
-    if any(statuses):
-        return 1
-
-    if not Path(os.environ["CUDA_DOUBLE_REAL_NVRTC"]).exists():
-        print("Skipped compiling the kernels: libnvrtc.so.13 was not found beside its header.")
-        return 0
-    kernels = sorted(sources.glob("*.cu"))
-    failures = compile_all(kernels, processes) if kernels else ["No kernel was recorded."]
-    verdict = f"NVRTC compiled {len(kernels)} kernels for {' and '.join(ARCHITECTURES)}."
-    print("\n".join(failures) or verdict)
-    return 1 if failures else 0
+    return int(any(statuses))
 
 
 if __name__ == "__main__":

@@ -1,8 +1,6 @@
 """Compiles kernels that the double has recorded with NVIDIA's own NVRTC, which needs no GPU."""
 
 import ctypes
-import functools
-import os
 import re
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -13,14 +11,9 @@ BATCH = 32
 OPTIONS_MARK = "// Not a cubin. Options:"
 
 
-@functools.cache
-def nvrtc() -> ctypes.CDLL:
-    return ctypes.CDLL(os.environ["CUDA_DOUBLE_REAL_NVRTC"])
-
-
-def errors_of(source: str, options: list[str]) -> str:
+def errors_of(api: ctypes.CDLL, source: str, options: list[str]) -> str:
     """Empty if the source becomes machine code."""
-    api, program, size = nvrtc(), ctypes.c_void_p(), ctypes.c_size_t()
+    program, size = ctypes.c_void_p(), ctypes.c_size_t()
     if api.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"kernel.cu", 0, None, None):
         return "nvrtcCreateProgram failed"
     try:
@@ -46,15 +39,16 @@ def joined(sources: list[str]) -> str:
     return "\n".join(parts)
 
 
-def failures_of(paths: list[Path], options: list[str]) -> list[str]:
+def failures_of(library: Path, paths: list[Path], options: list[str]) -> list[str]:
+    api = ctypes.CDLL(str(library))
     sources = [path.read_text() for path in paths]
-    if not errors_of(joined(sources), options):
+    if not errors_of(api, joined(sources), options):
         return []
-    errors = {path: errors_of(source, options) for path, source in zip(paths, sources)}
+    errors = {path: errors_of(api, source, options) for path, source in zip(paths, sources)}
     return [f"{path} with {' '.join(options)}: {text}" for path, text in errors.items() if text]
 
 
-def compile_all(paths: list[Path], processes: int) -> list[str]:
+def compile_all(library: Path, paths: list[Path], processes: int) -> list[str]:
     """Returns what went wrong. Each file's first line has the options that it was given."""
     groups: dict[tuple[str, ...], list[Path]] = {}
     for path in paths:
@@ -63,7 +57,9 @@ def compile_all(paths: list[Path], processes: int) -> list[str]:
         groups.setdefault(others, []).append(path)
     with ProcessPoolExecutor(processes) as pool:
         jobs = [
-            pool.submit(failures_of, group[i : i + BATCH], [f"--gpu-architecture={name}", *others])
+            pool.submit(
+                failures_of, library, group[i : i + BATCH], [f"--gpu-architecture={name}", *others]
+            )
             for others, group in groups.items()
             for i in range(0, len(group), BATCH)
             for name in ARCHITECTURES
