@@ -49,7 +49,10 @@ FLOWSTONE_SHARED double digamma(double x) {
   }
   const double z = 1 / (x * x);
   const double tail = 1.0 / 240 - z * (1.0 / 132 - z * (691.0 / 32760 - z / 12));
-  return log(x) - 0.5 / x - z * (1.0 / 12 - z * (1.0 / 120 - z * (1.0 / 252 - z * tail))) - shift;
+  const double series = 0.5 / x + z * (1.0 / 12 - z * (1.0 / 120 - z * (1.0 / 252 - z * tail)));
+  // The large terms cancel first, so that the result does not hang on a logarithm's last bit.
+  constexpr double kLog12 = 2.48490664978800031023;
+  return (kLog12 - shift) + (log1p((x - 12) / 12) - series);
 }
 
 // What a cast needs to know of a type. 'f': floating, 'i': signed, 'u': uint64, 0: any other.
