@@ -29,6 +29,7 @@ void sorted_shape(ShapeContext& c) {
 
 // The result of reducing no values.
 Tensor neutral(KernelContext& k, Combine how) {
+  if (how == Combine::kSum) return Tensor::zeros(k.output_dtype(), {});
   return k.reduced(how, Tensor(k.output_dtype(), {0}), {0}).reshaped({});
 }
 
