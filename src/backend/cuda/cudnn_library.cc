@@ -8,6 +8,16 @@ bool is_lack_of_memory(cudnnStatus_t status) {
          status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED;
 }
 
+// Left to itself, a wheel's cuDNN takes these from a toolkit on LD_LIBRARY_PATH. It then refuses
+// engines of another version, and the wheel's cuBLAS would be bound to the toolkit's cuBLASLt.
+void load_parts(const Library& cudnn) {
+  const Library cublas(text("libcublas.so.{}", CUDART_VERSION / 1000));  // brings its cuBLASLt
+  for (const char* part : {"graph", "ops", "cnn", "heuristic", "engines_precompiled",
+                           "engines_runtime_compiled", "engines_tensor_ir"}) {
+    cudnn.load_beside(text("libcudnn_{}.so.{}", part, CUDNN_MAJOR));
+  }
+}
+
 }  // namespace
 
 Sizes::Sizes(const Shape& image, int axes) : rank(axes + 2) {
@@ -17,6 +27,7 @@ Sizes::Sizes(const Shape& image, int axes) : rank(axes + 2) {
 }
 
 Cudnn::Cudnn(Gpu& gpu) {
+  load_parts(library);
   check(cudnnCreate(&handle), "start");
   check(cudnnSetStream(handle, gpu.stream()), "take the stream");
 }

@@ -1,9 +1,6 @@
 #include "backend/cuda/driver.h"
 
-#include <dlfcn.h>
 #include <pthread.h>
-
-#include <filesystem>
 
 #include "core/error.h"
 
@@ -18,9 +15,7 @@ void load_builtins(const Nvrtc& api) {
   int major = 0;
   int minor = 0;
   if (api.nvrtcVersion(&major, &minor) != NVRTC_SUCCESS) return;
-  std::filesystem::path file = api.library.path("nvrtcVersion");
-  file.replace_filename(text("libnvrtc-builtins.so.{}.{}", major, minor));
-  dlopen(file.c_str(), RTLD_LAZY | RTLD_LOCAL);
+  api.library.load_beside(text("libnvrtc-builtins.so.{}.{}", major, minor));
 }
 
 }  // namespace

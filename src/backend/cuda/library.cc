@@ -1,6 +1,7 @@
 #include "backend/cuda/library.h"
 
 #include <dlfcn.h>
+#include <link.h>
 #include <unistd.h>
 
 #include "core/error.h"
@@ -34,6 +35,13 @@ void* Library::symbol(const char* name) const {
 std::string Library::path(const char* name) const {
   Dl_info place{};
   return dladdr(symbol(name), &place) != 0 ? place.dli_fname : soname_;
+}
+
+void Library::load_beside(const std::string& file) const {
+  link_map* loaded = nullptr;
+  if (dlinfo(handle_, RTLD_DI_LINKMAP, static_cast<void*>(&loaded)) != 0) return;
+  const std::string own = loaded->l_name;
+  dlopen((own.substr(0, own.rfind('/') + 1) + file).c_str(), RTLD_LAZY | RTLD_LOCAL);
 }
 
 std::vector<std::string>& library_folders() {

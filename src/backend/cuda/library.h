@@ -15,6 +15,9 @@ class Library {
   void* symbol(const char* name) const;
   // The file that holds a symbol of it.
   std::string path(const char* name) const;
+  // Loads a file that lies beside it, if there is one. NVIDIA's libraries ask for their parts by
+  // bare names, for which the loader prefers one that is loaded to any on its search path.
+  void load_beside(const std::string& file) const;
 
  private:
   std::string soname_;
