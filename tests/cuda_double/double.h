@@ -42,7 +42,7 @@ bool is_capturing(CUstream stream);
 
 // For a call that allocates or waits, such as the creation of a handle. If a capture forbids that
 // now, spoils the capture and fails.
-CUresult unsafe_during_capture(const char* call);
+CUresult unsafe_during_capture(const char* name);
 
 // Counts a call, and says whether CUDA_DOUBLE_FAIL asks that it fail.
 bool should_fail(const char* call);

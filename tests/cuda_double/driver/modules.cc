@@ -102,7 +102,7 @@ CUfunc_st compile(CUmodule module, const std::string& name) {
     for (std::string flag; flags >> flag;) command.push_back(flag);
     command.insert(command.end(),
                    {"-include", headers / "kernel_shim.h", source, "-xnone",
-                    CUDA_DOUBLE_BINARY_DIR "/libcuda.so.1", "-o", draft_of(library)});
+                    fs::path(CUDA_DOUBLE_BINARY_DIR) / "libcuda.so.1", "-o", draft_of(library)});
     if (!succeeds(command)) throw Fault(CUDA_ERROR_INVALID_IMAGE, "cannot compile " + source);
     fs::rename(draft_of(library), library);
   }
