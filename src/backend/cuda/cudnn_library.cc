@@ -37,13 +37,17 @@ void Cudnn::check(cudnnStatus_t status, const char* action) const {
   const std::string message = text("cuDNN failed to {}: {}", action, cudnnGetErrorString(status));
   if (is_refusal(status)) throw_error(Code::kUnimplemented, message);
   if (is_lack_of_memory(status)) throw_error(Code::kResourceExhausted, message);
+  if (status >= CUDNN_STATUS_INTERNAL_ERROR) throw_error(Code::kInternal, message);
   fail(Code::kFailedPrecondition, "{}. `pip install 'flowstone[cuda]'` brings a complete cuDNN",
        message);
 }
 
-// The lowest statuses are those of a broken installation.
+// Refusals are remembered. So a broken installation or a passing fault is none: it would move the
+// case to another algorithm, with other bits, for the rest of the process.
 bool is_refusal(cudnnStatus_t status) {
-  return status >= CUDNN_STATUS_BAD_PARAM && !is_lack_of_memory(status);
+  return status >= CUDNN_STATUS_BAD_PARAM && status < CUDNN_STATUS_INTERNAL_ERROR &&
+         status != CUDNN_STATUS_NOT_SUPPORTED_RUNTIME_PREREQUISITE_MISSING &&
+         status != CUDNN_STATUS_NOT_SUPPORTED_SUBLIBRARY_UNAVAILABLE;
 }
 
 Descriptor<cudnnTensorStruct> Cudnn::describe(DType dtype, const Sizes& sizes,
