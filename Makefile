@@ -55,7 +55,7 @@ missing=$$(for package in $(1); do \
   $$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qqy --no-install-recommends $$missing; }
 endef
 
-.PHONY: build packages dataset linters demo test lint format docs wheel bench sweep compat peers clean
+.PHONY: build packages dataset mpi linters demo test lint format docs wheel bench sweep compat peers clean
 .PHONY: cuda test-gpu unpacked-wheel
 .NOTPARALLEL:
 
@@ -68,13 +68,16 @@ packages:
 dataset:
 	$(call install_packages,dataset-fashion-mnist)
 
+mpi:
+	$(call install_packages,$(if $(shell command -v mpiexec),,openmpi-bin))
+
 linters:
 	$(call install_packages,clang-format clang-tidy libbenchmark-dev)
 
 # The install only points at python/. The extension is built there by the rules above.
 .venv/installed: pyproject.toml | packages
 	$(PYTHON) -m venv .venv
-	$(INSTALL) -e '.[dev]'
+	$(INSTALL) -e '.[dev,mpi]'
 	touch $@
 
 build/build.ninja: .venv/installed
@@ -95,7 +98,7 @@ demo: dataset build
 	$(BIN)/flowstone run examples/fashion_mnist.py --logdir build/demo
 	@echo "To see the run: $(BIN)/tensorboard --logdir build/demo"
 
-test: dataset build
+test: dataset mpi build
 	cmake --build build -j $(JOBS) --target engine_tests api_tests cuda_tests
 	build/engine_tests --gtest_brief=1
 	build/api_tests --gtest_brief=1
