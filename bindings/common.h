@@ -62,6 +62,9 @@ auto building(Build build) {
 // C++ frames answer with an abort. Such a thread sleeps here instead.
 void take_gil(FunctionRef<void()> take) noexcept;
 
+// Calls Python from a kernel. A `tf.errors` exception becomes the engine's error of that code.
+void in_python(FunctionRef<void()> call);
+
 void bind_ops(nb::module_& module);
 void bind_checkpoints(nb::module_& module);
 void bind_graph(nb::module_& module);
@@ -69,6 +72,7 @@ void bind_devices(nb::module_& module);
 void bind_session(nb::module_& module);
 void bind_profile(nb::module_& module);
 void bind_py_func(nb::module_& module);
+void bind_collectives(nb::module_& module);
 void bind_formats(nb::module_& module);
 
 }  // namespace flowstone::python

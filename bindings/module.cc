@@ -62,6 +62,7 @@ NB_MODULE(_engine, module) {
   bind_checkpoints(module);
   bind_profile(module);
   bind_py_func(module);
+  bind_collectives(module);
   bind_formats(module);
   module.def("simd_targets", simd_targets);
   module.def(

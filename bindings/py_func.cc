@@ -26,21 +26,15 @@ class HeldGil {
 
 void call_python(KernelContext& k) {
   const data::ForeignCall foreign;
-  const DenormalMode kept(false);
-  const HeldGil gil;
-  if (!caller.is_valid()) fail(Code::kNotFound, "a saved graph cannot hold a Python function");
-  nb::list inputs;
-  for (int i = 0; i < k.num_inputs(); ++i) inputs.append(to_array(k.input(i)));
-  try {
+  in_python([&] {
+    if (!caller.is_valid()) fail(Code::kNotFound, "a saved graph cannot hold a Python function");
+    nb::list inputs;
+    for (int i = 0; i < k.num_inputs(); ++i) inputs.append(to_array(k.input(i)));
     const nb::object results =
         caller(to_str(k.attr("token").as_string()), inputs, from_attr(k.attr("Tout")));
     for (int i = 0; i < k.num_outputs(); ++i)
       k.set_output(i, tensor_from_array(nb::object(results[i])));
-  } catch (const nb::python_error& error) {
-    if (!nb::hasattr(error.value(), "error_code") || !nb::hasattr(error.value(), "message")) throw;
-    throw Error(static_cast<Code>(nb::cast<int>(error.value().attr("error_code"))),
-                to_bytes(nb::str(error.value().attr("message"))));
-  }
+  });
 }
 
 // Even a stateless function is a barrier: plans are made without the GIL, so cannot fold it.
@@ -59,6 +53,18 @@ const OpDef kOps[] = {
 const OpRegistration kRegistration(kOps);
 
 }  // namespace
+
+void in_python(FunctionRef<void()> call) {
+  const DenormalMode kept(false);
+  const HeldGil gil;
+  try {
+    call();
+  } catch (const nb::python_error& error) {
+    if (!nb::hasattr(error.value(), "error_code") || !nb::hasattr(error.value(), "message")) throw;
+    throw Error(static_cast<Code>(nb::cast<int>(error.value().attr("error_code"))),
+                to_bytes(nb::str(error.value().attr("message"))));
+  }
+}
 
 void bind_py_func(nb::module_& module) {
   module.def("set_py_func_caller", [](nb::object call) { caller = call.release(); });

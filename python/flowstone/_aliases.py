@@ -31,15 +31,39 @@ class _Alias:
         return "flowstone" + name.removeprefix(self.name).removeprefix(".compat.v1")
 
 
+class _Horovod:
+    """Imports `horovod.tensorflow` as flowstone.horovod, and refuses the rest of Horovod."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if name.partition(".")[0] != "horovod":
+            return None
+        if name not in ("horovod", "horovod.tensorflow"):
+            raise ModuleNotFoundError(
+                f"{name} is refused: of Horovod, flowstone provides only horovod.tensorflow.",
+                name=name,
+            )
+        return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        """An ordinary, empty module will do."""
+
+    def exec_module(self, stand_in: ModuleType) -> None:
+        if stand_in.__name__ != "horovod":
+            sys.modules[stand_in.__name__] = importlib.import_module("flowstone.horovod")
+
+
 def add_alias(name: str) -> None:
     if not any(isinstance(finder, _Alias) and finder.name == name for finder in sys.meta_path):
         sys.meta_path.insert(0, _Alias(name))
+        if name == "tensorflow":
+            sys.meta_path.insert(0, _Horovod())
     sys.modules[name] = sys.modules["flowstone"]
 
 
 def install_as_tensorflow() -> None:
     """Makes `import tensorflow`, and of its submodules, give flowstone from now on.
 
+    `horovod.tensorflow` gives flowstone.horovod.
     Also restores the names that old programs use and other libraries have removed.
     """
     from flowstone import _removed

@@ -195,6 +195,15 @@ class Session:
 
     def close(self) -> None: ...
 
+def set_transport(transport: object) -> None:
+    """For the collective ops. It has the members of src/ops/collectives/transport.h."""
+
+def cpu_quota() -> int:
+    """How many cores' worth of time the process's control group may use, or 0 for any."""
+
+def set_core_share(cores: int) -> None:
+    """Limits the threads of sessions that do not ask for a number."""
+
 def set_py_func_caller(call: Callable[[str, list[NDArray[Any]], list[int]], list[Any]]) -> None:
     """`call(token, inputs, output dtypes)` runs a PyFunc node and returns one array an output.
 

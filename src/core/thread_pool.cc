@@ -14,6 +14,7 @@
 #include <thread>
 #include <utility>
 
+#include "core/core_share.h"
 #include "core/denormals.h"
 #include "core/usable_cores.h"
 
@@ -33,6 +34,7 @@ constexpr int64_t kPiecesPerThread = 4;
 constexpr int64_t kMostTasks = int64_t{1} << 30;
 
 thread_local int thread_limit = 0;
+std::atomic<int> core_share = kMostThreads;
 
 void relax_core() {
 #if defined(__x86_64__)
@@ -187,7 +189,11 @@ class Pool {
 
 }  // namespace
 
-int thread_count() { return thread_limit > 0 ? thread_limit : Pool::instance().cores(); }
+void set_core_share(int cores) { core_share = std::max(cores, 1); }
+
+int thread_count() {
+  return thread_limit > 0 ? thread_limit : std::min(Pool::instance().cores(), core_share.load());
+}
 
 void parallel_for(int64_t tasks, FunctionRef<void(int64_t)> body) {
   const auto threads = static_cast<int>(tasks <= 1 ? 1 : std::min<int64_t>(tasks, thread_count()));

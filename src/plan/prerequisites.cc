@@ -16,8 +16,12 @@ bool is_barrier(const Instruction& instruction) {
   return instruction.kind == Kind::kKernel && instruction.node->op->effect == Effect::kBarrier;
 }
 
-std::unordered_set<const Node*> ancestors_of(const Subgraph& subgraph, const Node& node) {
-  std::unordered_set<const Node*> found;
+bool is_collective(const Instruction& instruction) {
+  return instruction.kind == Kind::kKernel && instruction.node->type().starts_with("Mpi");
+}
+
+void add_ancestors(const Subgraph& subgraph, const Node& node,
+                   std::unordered_set<const Node*>& found) {
   for (std::vector<const Node*> stack = {&node}; !stack.empty();) {
     const Node* next = stack.back();
     stack.pop_back();
@@ -27,11 +31,12 @@ std::unordered_set<const Node*> ancestors_of(const Subgraph& subgraph, const Nod
     }
     for (const Node* control : awaited_by(*next)) stack.push_back(control);
   }
-  return found;
 }
 
 std::vector<int> prerequisites_of(const Plan& plan, const Subgraph& subgraph, int target) {
-  const auto ancestors = ancestors_of(subgraph, *plan.instructions[target].node);
+  std::unordered_set<const Node*> ancestors;
+  add_ancestors(subgraph, *plan.instructions[target].node, ancestors);
+  bool needs_collective = false;
   std::unordered_set<int> slots;
   std::unordered_set<int> flags;
   std::unordered_set<int> variables;
@@ -42,6 +47,9 @@ std::vector<int> prerequisites_of(const Plan& plan, const Subgraph& subgraph, in
   std::vector<int> needed;
   for (int at = target; at >= 0; --at) {
     const Instruction& instruction = plan.instructions[at];
+    // Collectives keep their order, because another rank may not have to wait.
+    if (needs_collective && is_collective(instruction))
+      add_ancestors(subgraph, *instruction.node, ancestors);
     const bool is_ancestor = instruction.kind != Kind::kRead && instruction.kind != Kind::kBlocks &&
                              ancestors.contains(instruction.node);
     if (!is_ancestor && !any_in(instruction.outputs, slots) && !any_in(instruction.flags, flags) &&
@@ -49,6 +57,7 @@ std::vector<int> prerequisites_of(const Plan& plan, const Subgraph& subgraph, in
       continue;
     }
     needed.push_back(at);
+    needs_collective |= is_collective(instruction);
     slots.insert(instruction.inputs.begin(), instruction.inputs.end());
     flags.insert(instruction.flags.begin(), instruction.flags.end());
     if (instruction.guard != kAlways) flags.insert(instruction.guard);

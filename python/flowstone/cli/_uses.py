@@ -3,6 +3,8 @@
 import ast
 from typing import Any
 
+_PACKAGES = ("tensorflow", "flowstone", "horovod")
+
 
 class UseFinder(ast.NodeVisitor):
     """Visit a file's trees in order, then call `finish`."""
@@ -36,13 +38,13 @@ class UseFinder(ast.NodeVisitor):
         return self._aliases.get(node.id) if isinstance(node, ast.Name) else None
 
     def _bind(self, name: str, path: str | None) -> None:
-        if path and path.partition(".")[0] in ("tensorflow", "flowstone"):
+        if path and path.partition(".")[0] in _PACKAGES:
             self._aliases[name] = path
         else:
             self._aliases.pop(name, None)
 
     def _import(self, alias: ast.alias, path: str) -> None:
-        if path.partition(".")[0] in ("tensorflow", "flowstone"):
+        if path.partition(".")[0] in _PACKAGES:
             self._uses.append((self._place, alias.lineno, path.removesuffix(".*")))
 
     def visit_Import(self, node: ast.Import) -> None:

@@ -48,6 +48,10 @@ def _problem(path: str) -> str | None:
     value: Any = flowstone
     names = path.split(".")[1:]
     spelled = ".".join(["tf", *names])
+    if path.partition(".")[0] == "horovod":
+        if names and names[0] != "tensorflow":
+            return f"{path} is refused"
+        names, spelled = ["horovod", *names[1:]], path
     for name in names:
         # What other objects hold, such as FLAGS, is known only once the program runs.
         if not isinstance(value, (ModuleType, type)):

@@ -143,6 +143,8 @@ def main(arguments: argparse.Namespace) -> int:
     except _CannotStart as error:
         print(f"flowstone run: {error}", file=sys.stderr)
         return 2
+    except SystemExit as error:
+        sys.exit(error.code)  # which, in a job of several ranks, tells the others of a failure
     except Exception as error:
         frames = error.__traceback__
         while frames and frames.tb_frame.f_globals is globals():
