@@ -1,7 +1,5 @@
 """flowstone.horovod, alone and on real ranks."""
 
-import os
-import subprocess
 import sys
 from pathlib import Path
 
@@ -11,26 +9,8 @@ import pytest
 import flowstone as tf
 import flowstone.horovod as hvd
 from flowstone.horovod._job import share_of_cores
-
-# Open MPI's settings, which other MPIs ignore.
-ENVIRONMENT = {
-    "OMPI_ALLOW_RUN_AS_ROOT": "1",
-    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-    "OMPI_MCA_rmaps_base_oversubscribe": "1",
-    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
-    "OMPI_MCA_odls_base_sigkill_timeout": "0",
-}
-
-
-def python(*arguments, ranks=None, **variables):
-    launcher = ["mpiexec", "-n", str(ranks)] if ranks else []
-    return subprocess.run(
-        [*launcher, sys.executable, *map(str, arguments)],
-        env=os.environ | ENVIRONMENT | variables,
-        capture_output=True,
-        text=True,
-        timeout=120,
-    )
+from launching import python
+from ranks import mpiexec, run_file
 
 
 @pytest.fixture
@@ -42,7 +22,7 @@ def alone():
 
 def test_three_ranks_and_what_they_save(tmp_path):
     script = Path(__file__).parent / "on_ranks" / "api.py"
-    job = python("-m", "flowstone", "run", script, tmp_path, ranks=3)
+    job = run_file(3, script, tmp_path)
     assert job.returncode == 0, job.stdout + job.stderr
     assert len(list(tmp_path.glob("passed_*"))) == 3
 
@@ -82,7 +62,7 @@ try:
 finally:
     hvd.shutdown()
 """
-    job = python("-c", program, ranks=2)
+    job = mpiexec(2, sys.executable, "-c", program)
     assert job.returncode == status
     assert words in job.stderr
 
@@ -101,11 +81,12 @@ import horovod.tensorflow.keras
 """
 
 
-def test_only_a_launcher_needs_mpi4py():
+def test_only_a_launcher_needs_mpi4py(monkeypatch):
     job = python("-c", WITHOUT_MPI4PY)
     assert job.stdout == "1 2.0\n"
     assert "horovod.tensorflow.keras is refused" in job.stderr
-    assert "flowstone[mpi]" in python("-c", WITHOUT_MPI4PY, PMI_SIZE="2").stderr
+    monkeypatch.setenv("PMI_SIZE", "2")
+    assert "flowstone[mpi]" in python("-c", WITHOUT_MPI4PY).stderr
 
 
 def test_the_launcher_of_another_mpi_is_noticed():
@@ -114,7 +95,8 @@ import os, mpi4py.MPI, flowstone.horovod as hvd
 os.environ["OMPI_COMM_WORLD_SIZE"] = "4"
 hvd.init()
 """
-    assert "started 4 ranks, but MPI finds this one alone" in python("-c", program, ranks=1).stderr
+    job = mpiexec(1, sys.executable, "-c", program)
+    assert "started 4 ranks, but MPI finds this one alone" in job.stderr
 
 
 def test_one_rank(alone):

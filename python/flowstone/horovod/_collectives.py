@@ -219,7 +219,7 @@ def allgather_object(
     require_all_ranks(process_set)
     data = _pickled(obj)
     data, sizes = _gather_now(name or "allgather_object", data, np.array([len(data)]))
-    return [pickle.loads(part) for part in np.split(data, np.cumsum(sizes)[:-1])]
+    return [pickle.loads(part.tobytes()) for part in np.split(data, np.cumsum(sizes)[:-1])]
 
 
 def _gather_now(name: str, *arrays: Any) -> Any:

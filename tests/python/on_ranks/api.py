@@ -4,7 +4,6 @@ import hashlib
 import os
 import sys
 import threading
-import time
 
 import horovod.tensorflow as hvd
 import numpy as np
@@ -48,6 +47,19 @@ def check_place_and_objects():
     config = tf.ConfigProto()
     config.gpu_options.visible_device_list = str(hvd.local_rank())
     assert tf.Session(config=config).run(hvd.allreduce(1, op=hvd.Sum)) == SIZE
+
+
+def check_the_cores_are_shared():
+    before = len(os.listdir("/proc/self/task"))
+
+    def workers_after_a_product(config=None):
+        x = tf.random_normal([512, 512])
+        tf.Session(config=config).run(x @ x)
+        return len(os.listdir("/proc/self/task")) - before
+
+    share = max(1, len(os.sched_getaffinity(0)) // SIZE)
+    assert workers_after_a_product() < share
+    assert workers_after_a_product(tf.ConfigProto(intra_op_parallelism_threads=share + 1)) > 0
 
 
 def check_sums_are_taken_in_the_order_of_the_ranks():
@@ -279,11 +291,8 @@ def check_a_rank_that_has_finished_is_noticed():
 
 for name, check in list(globals().items()):
     if name.startswith("check_"):
-        started = time.monotonic()
         with tf.Graph().as_default():
             check()
-        if RANK == 0:
-            print(f"{name}: {time.monotonic() - started:.2f} s")
 
 # An exit that is caught is no failure.
 error_of(SystemExit, sys.exit, 2)
