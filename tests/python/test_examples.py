@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from ranks import run_file
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
@@ -78,3 +80,11 @@ def test_dataset_records(run):
     output = run("dataset_records.py").stdout
     assert output.count("epoch") == 3
     assert float(re.findall(r"test accuracy (\S+)", output)[-1]) > 0.9
+
+
+def test_distributed(tmp_path):
+    for first, last in [(0, 30), (30, 60)]:
+        job = run_file(2, EXAMPLES / "distributed.py", "--steps", last, cwd=tmp_path)
+        assert job.returncode == 0, job.stderr
+        assert f"2 ranks began at step {first}:" in job.stdout
+    assert float(re.search(r"test accuracy (\S+)%", job.stdout)[1]) > 72
