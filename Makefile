@@ -9,6 +9,7 @@
 #               FOR_PYTHON names another Python to build it for
 # make bench    compare with the peers that `make peers` installs, or that TF1, TF2 and OTHERS name;
 #               WORKLOADS and PEERS choose among them, and DEVICE=gpu times the steps on a GPU
+# make scaling  time the CNN's training on two MPI ranks against one
 # make sweep    time matmul and convolution shapes beside PyTorch; SHAPES is a filter
 # make compat   check that TF1 and TF2 restore, train and serve what flowstone writes
 #
@@ -56,7 +57,7 @@ missing=$$(for package in $(1); do \
 endef
 
 .PHONY: build packages dataset mpi linters demo test lint format docs wheel bench sweep compat peers clean
-.PHONY: cuda test-gpu unpacked-wheel
+.PHONY: scaling cuda test-gpu unpacked-wheel
 .NOTPARALLEL:
 
 build: build/build.ninja
@@ -140,6 +141,9 @@ wheel: .venv/installed
 bench: $(FLOWSTONE)
 	$(RUN) $(or $(BENCH_$(DEVICE)),$(error DEVICE must be cpu or gpu)) $(WORKLOADS) \
 	  --tf2 "$(TF2)" --others "$(OTHERS)" $(if $(PEERS),--peers $(PEERS))
+
+scaling: mpi build
+	$(BIN)/python bench/scaling.py
 
 # Flowstone and PyTorch share a process here, so OTHERS must be the same version of Python.
 sweep: build

@@ -3,6 +3,8 @@
 import tensorflow.compat.v1 as tf
 from _training import biases, measure_classifier, training_flops, weights
 
+BATCH = 100
+
 
 def network(x):
     for depth, channels in [(1, 32), (32, 64)]:
@@ -14,7 +16,7 @@ def network(x):
     return tf.matmul(x, weights(512, 10)) + biases(10)
 
 
-flops = training_flops(28 * 28 * 25 * 32, 14 * 14 * 25 * 32 * 64 + 7 * 7 * 64 * 512 + 512 * 10)
-measure_classifier(
-    network, [28, 28, 1], tf.train.AdamOptimizer(1e-4), batch=100, target=1.4, sample_flops=flops
-)
+if __name__ == "__main__":
+    flops = training_flops(28 * 28 * 25 * 32, 14 * 14 * 25 * 32 * 64 + 7 * 7 * 64 * 512 + 512 * 10)
+    optimizer = tf.train.AdamOptimizer(1e-4)
+    measure_classifier(network, [28, 28, 1], optimizer, batch=BATCH, target=1.4, sample_flops=flops)
