@@ -106,14 +106,14 @@ class DistributedOptimizer(Optimizer):  # type: ignore[misc]
         self,
         grads_and_vars: Iterable[tuple[Any, Any]],
         global_step: Any = None,
-        name: str | None = None,
+        *args: Any,
+        **kwargs: Any,
     ) -> Any:
         """Changes the variables only in the last of a step's passes. `global_step` counts all."""
         pairs = list(grads_and_vars)
 
         def apply() -> Any:
-            named = {} if name is None else {"name": name}
-            return self._optimizer.apply_gradients(pairs, global_step=global_step, **named)
+            return self._optimizer.apply_gradients(pairs, global_step, *args, **kwargs)
 
         def count() -> Any:
             return tf.no_op() if global_step is None else tf.group(tf.assign_add(global_step, 1))

@@ -87,6 +87,13 @@ def check_averages_and_scales():
     assert whole == 200 + (SIZE - 1) // 2
 
 
+def check_slices_are_gathered():
+    rows = tf.IndexedSlices(tf.ones([RANK + 1, 2]), tf.range(RANK + 1), tf.constant([SIZE, 2]))
+    mean = hvd.allreduce(rows)
+    assert isinstance(mean, tf.IndexedSlices)
+    assert_allclose(run(tf.convert_to_tensor(mean))[:, 0], [1 - r / SIZE for r in RANKS], 1e-6)
+
+
 def check_compression_halves_the_bytes():
     sent = []
     scatter = _job._transport.scatter
