@@ -98,7 +98,7 @@ void add_max_pool(int64_t batch, int64_t side, int64_t channels, int64_t size) {
       });
   add(name + "/dx", "bytes", 4 * (2 * x.size() + y.size()), {x, y, x},
       [=](const Tensor& in, const Tensor& dy, Tensor& dx) {
-        cpu_backend().pool_gradient(Pooling::kMax, window, in, dy, dx);
+        cpu_backend().pool_gradient(Pooling::kMax, window, in, dy, dx, {});
       });
 }
 

@@ -1,0 +1,17 @@
+# These builds are Clang's, because libFuzzer is. One serves both `make sanitize` and `make fuzz`.
+set(FLOWSTONE_SANITIZE "" CACHE STRING "address (with undefined behaviour and fuzzing) or thread")
+if(NOT FLOWSTONE_SANITIZE)
+  return()
+endif()
+
+if(FLOWSTONE_SANITIZE STREQUAL "address")
+  set(sanitizers address,undefined)
+  add_compile_options(-fsanitize=fuzzer-no-link -fno-sanitize-recover=all)
+elseif(FLOWSTONE_SANITIZE STREQUAL "thread")
+  set(sanitizers thread)
+else()
+  message(FATAL_ERROR "FLOWSTONE_SANITIZE is address or thread, not ${FLOWSTONE_SANITIZE}")
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O1 -gline-tables-only -fno-omit-frame-pointer -DNDEBUG")
+add_compile_options(-fsanitize=${sanitizers})
+add_link_options(-fsanitize=${sanitizers})
