@@ -15,6 +15,7 @@
 #include <utility>
 
 #include "core/error.h"
+#include "core/poison.h"
 
 namespace flowstone {
 namespace {
@@ -59,13 +60,24 @@ void system_free(void* block, std::size_t bytes) {
   }
 }
 
+// The kernel would promise more than it has, and kill the process when that is touched.
+bool exceeds_physical_memory(std::size_t bytes) {
+  static const std::size_t total = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  return bytes > total;
+}
+
+// AddressSanitizer sees an overrun or a late use only in a block of its own, of the exact size.
+void* allocate_unpooled(std::size_t bytes) {
+  void* block = nullptr;
+  return exceeds_physical_memory(bytes) || posix_memalign(&block, 64, bytes) != 0 ? nullptr : block;
+}
+
 class Pool {
  public:
   std::mutex& mutex() { return mutex_; }
 
   void* take(std::size_t bytes) {
-    // The kernel would promise more than it has, and kill the process when that is touched.
-    if (bytes > physical_memory_) return nullptr;
+    if (exceeds_physical_memory(bytes)) return nullptr;
     const int size_class = class_of(bytes);
     std::size_t size = size_of_class(size_class);
     const std::lock_guard lock(mutex_);
@@ -135,7 +147,6 @@ class Pool {
     }
   }
 
-  const std::size_t physical_memory_ = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
   std::mutex mutex_;
   std::array<void*, 192> free_ = {};  // lists threaded through the blocks themselves
   std::map<void*, int> lent_;         // blocks in use for a smaller size, with their own classes
@@ -243,13 +254,14 @@ class Heap {
 
 void* allocate(std::size_t bytes) {
   void* block = bytes < kSmallestPooled ? std::malloc(std::max<std::size_t>(bytes, 1))
+                : kChecksAddresses      ? allocate_unpooled(bytes)
                                         : Heap::instance().take(bytes);
   if (block == nullptr) fail(Code::kResourceExhausted, "out of memory for {} bytes", bytes);
   return block;
 }
 
 void deallocate(void* block, std::size_t bytes) noexcept {
-  if (bytes < kSmallestPooled) {
+  if (bytes < kSmallestPooled || kChecksAddresses) {
     std::free(block);
   } else {
     Heap::instance().give(block, bytes);

@@ -7,10 +7,13 @@
 #include <thread>
 #include <vector>
 
+#include "core/poison.h"
+
 namespace flowstone {
 namespace {
 
 TEST(Allocator, ABlockReturnsToTheThreadThatUsedIt) {
+  if (kChecksAddresses) GTEST_SKIP() << "nothing is pooled";
   release_unused_memory();
   void* block = allocate(5000);
   std::thread([&] { deallocate(block, 5000); }).join();

@@ -3,6 +3,7 @@
 #include <cstddef>
 
 #include "core/allocator.h"
+#include "core/poison.h"
 
 namespace flowstone::cpu {
 
@@ -13,11 +14,14 @@ class Scratch {
 
  public:
   explicit Scratch(std::size_t bytes)
-      : bytes_(bytes), data_(bytes <= kLocalBytes ? local_ : allocate(bytes)) {}
+      : bytes_(bytes), data_(bytes <= kLocalBytes ? local_ : allocate(bytes)) {
+    if (bytes <= kLocalBytes) poison(local_ + bytes, local_ + kLocalBytes);
+  }
   Scratch(const Scratch&) = delete;
   Scratch& operator=(const Scratch&) = delete;
   ~Scratch() {
     if (bytes_ > kLocalBytes) deallocate(data_, bytes_);
+    unpoison(local_, local_ + kLocalBytes);
   }
 
   template <class T = std::byte>
@@ -26,7 +30,7 @@ class Scratch {
   }
 
  private:
-  alignas(64) std::byte local_[kLocalBytes];
+  alignas(64) char local_[kLocalBytes];
   std::size_t bytes_;
   void* data_;
 };
