@@ -9,12 +9,6 @@ from flowstone._framework import raw
 GRID = np.arange(6, dtype=np.float32).reshape(2, 3)
 
 
-@pytest.fixture
-def session():
-    with tf.Graph().as_default(), tf.Session() as opened:
-        yield opened
-
-
 @pytest.mark.parametrize(
     "build",
     [

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import flowstone as tf
+from sessions import run
 
 
 @tf.RegisterGradient("TestTripled")
@@ -20,10 +21,6 @@ def py_func_square(op, grad):
 
 
 tf.NoGradient("TestBlocked")
-
-
-def run(fetches):
-    return tf.Session().run(fetches)
 
 
 def overriding(**names):

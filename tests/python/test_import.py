@@ -12,6 +12,7 @@ from google.protobuf.message import DecodeError
 
 import flowstone as tf
 from flowstone import _engine
+from sessions import run
 
 FOLDER = pathlib.Path(__file__).parents[1] / "data" / "graphs"
 NAMES = sorted(path.stem for path in FOLDER.glob("*.pb"))
@@ -31,11 +32,6 @@ def recorded(name):
 
 def parsed(text):
     return text_format.Parse(text, tf.GraphDef())
-
-
-def run(fetches, feeds=None):
-    with tf.Session() as session:
-        return session.run(fetches, feeds)
 
 
 def exported(build):

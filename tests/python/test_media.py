@@ -12,9 +12,8 @@ PICTURE = np.random.RandomState(0).randint(0, 256, (40, 18, 3)).astype("uint8")
 
 
 @pytest.fixture
-def run():
-    with tf.Graph().as_default(), tf.Session() as session:
-        yield session.run
+def run(session):
+    return session.run
 
 
 def bmp(rows, bits, palette=b"", top_first=False):

@@ -5,11 +5,7 @@ import pytest
 
 import flowstone as tf
 
-
-@pytest.fixture(autouse=True)
-def session():
-    with tf.Graph().as_default(), tf.Session() as opened:
-        yield opened
+pytestmark = pytest.mark.usefixtures("session")
 
 
 def test_a_bad_label_is_quoted_and_the_session_goes_on():

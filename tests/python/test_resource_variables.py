@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import flowstone as tf
+from sessions import initialized_session
 
 
 @pytest.fixture(params=["1", "0"], ids=["optimised", "plain"], autouse=True)
@@ -11,12 +12,6 @@ def resources(request, monkeypatch):
     monkeypatch.setenv("FLOWSTONE_OPTIMIZE", request.param)
     with tf.Graph().as_default(), tf.variable_scope("", use_resource=True):
         yield
-
-
-def started():
-    session = tf.Session()
-    session.run(tf.global_variables_initializer())
-    return session
 
 
 def repeat(count, body, start):
@@ -36,12 +31,12 @@ def test_a_read_is_a_snapshot():
         write = tf.scatter_add(v, [0], [10.0])
     with tf.control_dependencies([write]):
         seen = [before + 0, v + 0, tf.gather(v, [0, 1])]
-    assert np.array(started().run(seen)).tolist() == [[1, 2], [11, 2], [11, 2]]
+    assert np.array(initialized_session().run(seen)).tolist() == [[1, 2], [11, 2], [11, 2]]
 
 
 def test_unordered_reads_come_before_writes():
     a, b = tf.Variable(1.0), tf.Variable(2.0)
-    session = started()
+    session = initialized_session()
     assert session.run([a.assign(b), b.assign(a), a * 10]) == [2, 1, 10]
 
 
@@ -49,7 +44,7 @@ def test_each_write_gives_its_own_result():
     v = tf.Variable(1.0)
     first = v.assign_add(1.0)
     second = first.assign(7.0)
-    session = started()
+    session = initialized_session()
     assert session.run([second, first]) == [7, 2]
     assert v.eval(session) == 7
 
@@ -58,7 +53,7 @@ def test_initial_values_may_read_other_variables():
     a = tf.Variable(2.0)
     b = tf.Variable(a * 3, use_resource=False)
     c = tf.Variable(b + a)
-    session = started()
+    session = initialized_session()
     assert session.run([a, b, c]) == [2, 6, 8]
     c.load(5, session)
     assert session.run(c) == 5
@@ -74,14 +69,14 @@ def test_reading_too_early_names_the_variable():
 def test_only_the_taken_branch_writes():
     v, taken = tf.Variable(1.0), tf.placeholder(tf.bool, [])
     result = tf.cond(taken, lambda: v.assign_add(1.0), lambda: v.assign(v * 10))
-    session = started()
+    session = initialized_session()
     assert [session.run(result, {taken: x}) for x in (True, False, True)] == [2, 20, 21]
 
 
 def test_iterations_see_earlier_writes():
     v = tf.Variable(0.0)
     total = repeat(4, lambda _, total: total + v.assign_add(1.0), 0.0)
-    session = started()
+    session = initialized_session()
     assert (session.run(total), session.run(v)) == (10, 4)
 
 
@@ -94,20 +89,20 @@ def test_training_inside_a_loop():
             return x + v
 
     total = repeat(3, step, 0.0)
-    assert started().run(total) == 4 + 2 + 1
+    assert initialized_session().run(total) == 4 + 2 + 1
 
 
 def test_rows_gathered_in_a_loop_have_a_sparse_gradient():
     v = tf.Variable([1.0, 2.0, 3.0])
     (slope,) = tf.gradients(repeat(2, lambda i, x: x * tf.gather(v, i), 5.0), v)
     assert isinstance(slope, tf.IndexedSlices)
-    assert started().run(tf.convert_to_tensor(slope)).tolist() == [10, 5, 0]
+    assert initialized_session().run(tf.convert_to_tensor(slope)).tolist() == [10, 5, 0]
 
 
 def test_a_callable_loss_trains_the_variables_it_uses():
     used, _ = tf.Variable(3.0), tf.Variable(1.0)
     ((slope, variable),) = tf.train.AdamOptimizer().compute_gradients(lambda: used * used)
-    assert variable is used and started().run(slope) == 6
+    assert variable is used and initialized_session().run(slope) == 6
 
 
 def test_a_scope_object_makes_and_finds_variables():

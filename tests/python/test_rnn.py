@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import flowstone as tf
+from sessions import initialized_session
 
 cells = tf.nn.rnn_cell
 SEQUENCES = np.random.RandomState(0).normal(size=(3, 6, 2)).astype(np.float32)
@@ -13,12 +14,6 @@ SEQUENCES = np.random.RandomState(0).normal(size=(3, 6, 2)).astype(np.float32)
 
 def stack():
     return cells.MultiRNNCell([cells.LSTMCell(4, True, num_proj=3), cells.GRUCell(2)])
-
-
-def initialized_session():
-    sess = tf.Session()
-    sess.run(tf.global_variables_initializer())
-    return sess
 
 
 def test_a_fed_state_continues_the_sequence():

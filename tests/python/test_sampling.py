@@ -4,14 +4,10 @@ import numpy as np
 import pytest
 
 import flowstone as tf
+from sessions import run
 
 TRUE = [[1, 7]]
 COUNTS = [5, 1, 3, 7, 2, 0, 9, 4, 4, 1]
-
-
-def run(fetches):
-    with tf.Session() as session:
-        return session.run(fetches)
 
 
 def fixed(**options):

@@ -9,20 +9,14 @@ from flowstone import _engine
 saved_model = tf.saved_model
 
 
-@pytest.fixture
-def sess():
-    with tf.Graph().as_default(), tf.Session() as sess:
-        yield sess
-
-
 def fresh():
     return tf.Session(graph=tf.Graph())
 
 
-def doubler(sess):
+def doubler(session):
     x = tf.placeholder(tf.float32, [None], "x")
     v = tf.Variable(0.0, name="v", use_resource=True)
-    v.load(2.0, sess)
+    v.load(2.0, session)
     return {"x": x}, {"y": tf.multiply(x, v, "y"), "v": v}
 
 
@@ -35,12 +29,12 @@ def asset_variable(path, text):
 
 @pytest.mark.parametrize("as_text", [False, True])
 @pytest.mark.parametrize("scope", [None, "in"])
-def test_graphs_assets_and_main_op(sess, tmp_path, as_text, scope):
-    signature = saved_model.predict_signature_def(*doubler(sess))
+def test_graphs_assets_and_main_op(session, tmp_path, as_text, scope):
+    signature = saved_model.predict_signature_def(*doubler(session))
     assets, writes = zip(*(asset_variable(tmp_path / name / "vocab", name) for name in "ab"))
     builder = saved_model.builder.SavedModelBuilder(tmp_path / "m")
     builder.add_meta_graph_and_variables(
-        sess, ["serve", "gpu"], {"f": signature}, assets, main_op=tf.group(*writes)
+        session, ["serve", "gpu"], {"f": signature}, assets, main_op=tf.group(*writes)
     )
     tf.constant(5, name="later")
     builder.add_meta_graph([saved_model.TRAINING])
@@ -64,10 +58,10 @@ def test_graphs_assets_and_main_op(sess, tmp_path, as_text, scope):
 
 
 @pytest.mark.parametrize("form", ["legacy", "signature"])
-def test_other_forms_of_init_op(sess, tmp_path, form):
-    inputs, outputs = doubler(sess)
+def test_other_forms_of_init_op(session, tmp_path, form):
+    inputs, outputs = doubler(session)
     init = outputs["v"].assign_add(1.0, read_value=False)
-    saved_model.simple_save(sess, tmp_path, inputs, outputs)
+    saved_model.simple_save(session, tmp_path, inputs, outputs)
     file = tmp_path / "saved_model.pb"
     model = saved_model_pb2.SavedModel.FromString(file.read_bytes())
     if form == "legacy":
@@ -80,21 +74,21 @@ def test_other_forms_of_init_op(sess, tmp_path, form):
     assert other.run("y:0", {"x:0": [1]}) == 3
 
 
-def test_a_model_without_variables(sess, tmp_path):
+def test_a_model_without_variables(session, tmp_path):
     x = tf.sparse_placeholder(tf.float32)
-    saved_model.simple_save(sess, tmp_path, {"x": x}, {"y": tf.reduce_sum(x.values, name="y")})
+    saved_model.simple_save(session, tmp_path, {"x": x}, {"y": tf.reduce_sum(x.values, name="y")})
     with fresh() as other:
         info = saved_model.load(other, ["serve"], tmp_path).signature_def["serving_default"]
         fed = saved_model.utils.get_tensor_from_tensor_info(info.inputs["x"])
         assert other.run("y:0", {fed: ([[0], [2]], [1, 2], [3])}) == 3
 
 
-def test_a_failed_save_leaves_nothing_and_can_be_repeated(sess, tmp_path, monkeypatch):
-    inputs, outputs = doubler(sess)
+def test_a_failed_save_leaves_nothing_and_can_be_repeated(session, tmp_path, monkeypatch):
+    inputs, outputs = doubler(session)
     asset, write = asset_variable(tmp_path / "vocab", "a")
     tf.add_to_collection(tf.GraphKeys.ASSET_FILEPATHS, asset)
     late = tf.Variable(1)
-    arguments = (sess, tmp_path / "m", inputs, outputs, write.op)
+    arguments = (session, tmp_path / "m", inputs, outputs, write.op)
     with pytest.raises(tf.errors.FailedPreconditionError):
         saved_model.simple_save(*arguments)
     assert os.listdir(tmp_path / "m") == []
@@ -102,7 +96,7 @@ def test_a_failed_save_leaves_nothing_and_can_be_repeated(sess, tmp_path, monkey
     def full_disk(path, content):
         raise tf.errors.ResourceExhaustedError(None, None, "No space left on device")
 
-    sess.run(late.initializer)
+    session.run(late.initializer)
     with monkeypatch.context() as patch, pytest.raises(tf.errors.ResourceExhaustedError):
         patch.setattr(_engine, "write_atomically", full_disk)
         saved_model.simple_save(*arguments)
@@ -113,7 +107,7 @@ def test_a_failed_save_leaves_nothing_and_can_be_repeated(sess, tmp_path, monkey
     assert sorted(os.listdir(tmp_path / "m")) == ["assets", "saved_model.pb", "variables"]
 
 
-def test_mistakes(sess, tmp_path):
+def test_mistakes(session, tmp_path):
     builder = saved_model.Builder(tmp_path)
     unnamed = saved_model.build_signature_def({"a": tf.TensorInfo()})
     for error, options in [
@@ -123,17 +117,17 @@ def test_mistakes(sess, tmp_path):
         (AssertionError, {"signature_def_map": {"f": unnamed}}),
     ]:
         with pytest.raises(error):
-            builder.add_meta_graph_and_variables(sess, ["serve"], **options)
+            builder.add_meta_graph_and_variables(session, ["serve"], **options)
     with pytest.raises(AssertionError):
         builder.add_meta_graph(["serve"])
     with pytest.raises(OSError, match="does not exist"):
-        saved_model.load(sess, ["serve"], tmp_path)
+        saved_model.load(session, ["serve"], tmp_path)
     (tmp_path / "saved_model.pb").write_bytes(b"\x08\x01\x12\x7f")
     with pytest.raises(tf.errors.DataLossError, match=r"saved_model\.pb"):
-        saved_model.load(sess, ["serve"], tmp_path)
+        saved_model.load(session, ["serve"], tmp_path)
 
 
-def test_signatures(sess):
+def test_signatures(session):
     text, number = tf.placeholder(tf.string), tf.placeholder(tf.float32)
     for signature in (
         saved_model.regression_signature_def(text, number),

@@ -5,12 +5,7 @@ import pytest
 
 import flowstone as tf
 from flowstone._framework import raw
-
-
-def started():
-    sess = tf.Session()
-    sess.run(tf.global_variables_initializer())
-    return sess
+from sessions import initialized_session
 
 
 def save(saver, sess, path, step=None):
@@ -20,7 +15,7 @@ def save(saver, sess, path, step=None):
 def stored(folder, **values):
     with tf.Graph().as_default():
         variables = {name: tf.Variable(value) for name, value in values.items()}
-        return save(tf.train.Saver(variables), started(), folder / "stored")
+        return save(tf.train.Saver(variables), initialized_session(), folder / "stored")
 
 
 def indexes(folder):
@@ -33,7 +28,11 @@ def indexes(folder):
 @pytest.mark.parametrize("options", [{}, {"sharded": True}, {"save_relative_paths": True}])
 def test_any_path_is_saved_pruned_moved_and_restored(tmp_path, name, options):
     step = tf.Variable(0)
-    saver, sess, folder = tf.train.Saver(max_to_keep=2, **options), started(), tmp_path / name
+    saver, sess, folder = (
+        tf.train.Saver(max_to_keep=2, **options),
+        initialized_session(),
+        tmp_path / name,
+    )
     for number in range(4):
         step.load(number, sess)
         prefix = save(saver, sess, folder / name, step)
@@ -58,7 +57,7 @@ def test_any_path_is_saved_pruned_moved_and_restored(tmp_path, name, options):
 )
 def test_pruning(tmp_path, options, kept):
     tf.Variable(1)
-    saver, sess = tf.train.Saver(**options), started()
+    saver, sess = tf.train.Saver(**options), initialized_session()
     for step in range(3):
         save(saver, sess, tmp_path / "m", step)
     assert indexes(tmp_path) == kept
@@ -67,7 +66,7 @@ def test_pruning(tmp_path, options, kept):
 def test_relative_paths_and_recovery(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     tf.Variable(1)
-    saver, sess = tf.train.Saver(max_to_keep=1), started()
+    saver, sess = tf.train.Saver(max_to_keep=1), initialized_session()
     save(saver, sess, "./m")
     assert save(saver, sess, "m") == "m"  # the same checkpoint, which must not be pruned
     assert tf.train.latest_checkpoint(".") == "./m"
@@ -108,7 +107,7 @@ def test_state_files_from_elsewhere(tmp_path):
 def test_refused_restore_changes_nothing(tmp_path, use_resource, value, error):
     prefix = stored(tmp_path, a=[1, 1], c=[1, 1], **value)
     variables = [tf.Variable([0, 0], name=name, use_resource=use_resource) for name in "abc"]
-    saver, sess = tf.train.Saver(saver_def=tf.train.Saver().as_saver_def()), started()
+    saver, sess = tf.train.Saver(saver_def=tf.train.Saver().as_saver_def()), initialized_session()
     with pytest.raises(error):
         saver.restore(sess, prefix)
     np.testing.assert_array_equal(sess.run(variables), np.zeros([3, 2]))
@@ -119,7 +118,7 @@ def test_refused_sequential_restore_of_an_old_graph(tmp_path):
     a, b = tf.Variable(0), tf.Variable(0)
     with tf.control_dependencies([a.assign(raw.Restore(prefix, "a", dt=tf.int32))]):
         last = b.assign(raw.Restore(prefix, "b", dt=tf.int32))
-    sess = started()
+    sess = initialized_session()
     with pytest.raises(tf.errors.NotFoundError):
         sess.run(last)
     assert sess.run(a) == 0
@@ -142,7 +141,7 @@ def test_name_maps_reshape_and_deferred_build(tmp_path):
 def test_mistakes(tmp_path):
     assert save(tf.train.Saver(allow_empty=True), tf.Session(), tmp_path / "m") is None
     x = tf.Variable(1, name="x")
-    saver, sess = tf.train.Saver(), started()
+    saver, sess = tf.train.Saver(), initialized_session()
     for error, message, call in [
         (ValueError, "No variables", lambda: tf.train.Saver([])),
         (TypeError, "not a Variable", lambda: tf.train.Saver([tf.constant(1)])),
@@ -167,14 +166,16 @@ def test_init_from_checkpoint(tmp_path):
     for mapping in [{"wide": a}, {"gone": a}, {"b": "gone"}, {"/": "/"}]:
         with pytest.raises(ValueError):
             tf.train.init_from_checkpoint(tmp_path, mapping)
-    assert started().run([a, b, c, d]) == [1, 2, 3, 2]
+    assert initialized_session().run([a, b, c, d]) == [1, 2, 3, 2]
 
 
 @pytest.mark.parametrize("options", [{}, {"sharded": True}, {"write_version": 1, "sharded": True}])
 def test_an_imported_saver_restores_refuses_and_prunes(tmp_path, options):
     wrong = stored(tmp_path, a=2, b=[2, 2])
     tf.Variable(1, name="a"), tf.Variable(1, name="b")
-    prefix = tf.train.Saver(max_to_keep=1, **options).save(started(), tmp_path / "run/m")
+    prefix = tf.train.Saver(max_to_keep=1, **options).save(
+        initialized_session(), tmp_path / "run/m"
+    )
     with tf.Graph().as_default(), tf.Session() as sess:
         saver = tf.train.import_meta_graph(str(tmp_path / "run/m.meta"), import_scope="in")
         saver.restore(sess, prefix)

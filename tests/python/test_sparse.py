@@ -9,9 +9,8 @@ SEEDS = range(8)
 
 
 @pytest.fixture
-def run():
-    with tf.Graph().as_default(), tf.Session() as session:
-        yield session.run
+def run(session):
+    return session.run
 
 
 def scattered(rng, shape):

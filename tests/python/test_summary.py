@@ -9,11 +9,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import flowstone as tf
 from flowstone import _v0
 
-
-@pytest.fixture(autouse=True)
-def sess():
-    with tf.Graph().as_default(), tf.Session() as session:
-        yield session
+pytestmark = pytest.mark.usefixtures("session")
 
 
 def scalar(value):
@@ -27,40 +23,42 @@ def values_in(folder):
     return [value.simple_value for event in events for value in event.summary.value]
 
 
-def test_tensorboard_reads_the_log(sess, tmp_path):
+def test_tensorboard_reads_the_log(session, tmp_path):
     x = tf.placeholder(tf.float32, [None], name="x")
     tf.summary.scalar("average", tf.reduce_mean(x))
     tf.summary.histogram("all", x)
     merged = tf.summary.merge_all()
-    writer = tf.summary.FileWriter(tmp_path, sess.graph)
+    writer = tf.summary.FileWriter(tmp_path, session.graph)
     for step in range(3):
-        writer.add_summary(sess.run(merged, {x: [step, step + 1]}), np.int32(step))
+        writer.add_summary(session.run(merged, {x: [step, step + 1]}), np.int32(step))
     writer.add_run_metadata(tf.RunMetadata(), "last", 2)
 
     log = EventAccumulator(str(tmp_path), size_guidance={"histograms": 0}).Reload()
     assert [(e.step, e.value) for e in log.Scalars("average")] == [(0, 0.5), (1, 1.5), (2, 2.5)]
     assert [event.histogram_value.sum for event in log.Histograms("all")] == [1, 3, 5]
-    assert [node.name for node in log.Graph().node] == [o.name for o in sess.graph.get_operations()]
+    assert [node.name for node in log.Graph().node] == [
+        o.name for o in session.graph.get_operations()
+    ]
     assert "_output_shapes" in log.Graph().node[0].attr
     assert log.Tags()["run_metadata"] == ["last"]
 
 
-def test_tags_are_cleaned_scoped_and_unique(sess):
+def test_tags_are_cleaned_scoped_and_unique(session):
     with tf.name_scope("o"):
         tf.summary.scalar("/a b(c)", 1)
         tf.summary.scalar("a", 2, family="f")
         tf.summary.scalar("a", 3, family="f")
         tf.summary.scalar("apart", 4, collections=["other"])
-    merged = tf.Summary.FromString(sess.run(tf.summary.merge_all()))
+    merged = tf.Summary.FromString(session.run(tf.summary.merge_all()))
     assert [value.tag for value in merged.value] == ["o/a_b_c_", "f/o/f/a", "f/o/f/a_1"]
     assert tf.summary.merge_all("unused") is None
 
 
-def test_old_spellings_keep_their_tags(sess):
+def test_old_spellings_keep_their_tags(session):
     with tf.name_scope("o"):
         tf.scalar_summary(["a b", "c"], [1, 2])
         tf.histogram_summary("d:0", [1.0])
-    merged = tf.Summary.FromString(sess.run(tf.merge_all_summaries()))
+    merged = tf.Summary.FromString(session.run(tf.merge_all_summaries()))
     assert [value.tag for value in merged.value] == ["a b", "c", "d:0"]
 
 

@@ -5,10 +5,7 @@ import numpy as np
 import pytest
 
 import flowstone as tf
-
-
-def run(fetches):
-    return tf.Session().run(fetches)
+from sessions import run
 
 
 def test_str_and_repr():

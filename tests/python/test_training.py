@@ -5,11 +5,7 @@ import pytest
 
 import flowstone as tf
 
-
-@pytest.fixture(autouse=True)
-def session():
-    with tf.Graph().as_default(), tf.Session() as opened:
-        yield opened
+pytestmark = pytest.mark.usefixtures("session")
 
 
 def run_steps(op, count):

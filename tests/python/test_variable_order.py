@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import flowstone as tf
+from sessions import initialized_session
 
 
 @pytest.fixture(params=["1", "0"], ids=["optimised", "plain"], autouse=True)
@@ -13,12 +14,6 @@ def graph(request, monkeypatch):
     monkeypatch.setenv("FLOWSTONE_OPTIMIZE", request.param)
     with tf.Graph().as_default():
         yield
-
-
-def started():
-    session = tf.Session()
-    session.run(tf.global_variables_initializer())
-    return session
 
 
 def descend(variable, global_step=None):
@@ -32,7 +27,7 @@ def test_a_variable_is_read_when_its_consumer_runs():
     _, train = descend(v)
     with tf.control_dependencies([train]):
         seen = [v + 0.5, v.value() * 1.5, v.read_value(), v.assign(tf.minimum(v, 5.0))]
-    session = started()
+    session = initialized_session()
     assert session.run(seen[:3]) == [4.5, 6.0, 4.0]
     assert session.run(seen[3]) == 2.0
 
@@ -43,7 +38,7 @@ def test_a_read_between_two_writes_sees_only_the_first():
         between = v * 10
     with tf.control_dependencies([between]):
         last = v.assign(3.0)
-    assert started().run([last, between + 1]) == [3.0, 21.0]
+    assert initialized_session().run([last, between + 1]) == [3.0, 21.0]
 
 
 def test_a_branch_sees_and_makes_updates():
@@ -55,7 +50,7 @@ def test_a_branch_sees_and_makes_updates():
             return v * 10
 
     result = tf.cond(taken, update_and_read, lambda: v * -1)
-    session = started()
+    session = initialized_session()
     assert [session.run(result, {taken: x}) for x in (True, False, True)] == [20.0, -2.0, 30.0]
     assert session.run(v) == 3.0
 
@@ -64,12 +59,12 @@ def test_a_branch_sees_the_update_that_it_waits_for():
     v = tf.Variable(1.0)
     with tf.control_dependencies([v.assign(2.0)]):
         result = tf.cond(tf.constant(True), lambda: v * 10, lambda: v * -1)
-    assert started().run(result) == 20.0
+    assert initialized_session().run(result) == 20.0
 
 
 def test_an_assigns_output_is_the_location_for_another_write():
     v = tf.Variable(1.0)
-    session = started()
+    session = initialized_session()
     assert session.run(tf.assign_add(v.assign(5.0), 2.0)) == 7.0
     assert session.run(v) == 7.0
 
@@ -81,7 +76,7 @@ def test_an_assigns_output_is_otherwise_the_value_just_written():
         second = v.assign_add(10.0)
     with tf.control_dependencies([second]):
         late = first * 1.5
-    assert started().run([first, second, late]) == [2.0, 12.0, 3.0]
+    assert initialized_session().run([first, second, late]) == [2.0, 12.0, 3.0]
 
 
 @pytest.mark.parametrize("take", [tf.identity, lambda v: tf.reshape(v, [2]), lambda v: v * 1])
@@ -92,14 +87,14 @@ def test_any_other_output_never_changes(take):
         update = v.assign_add([10.0, 10.0])
     with tf.control_dependencies([update]):
         late = value + 0.5
-    assert np.array(started().run([value, late])).tolist() == [[1, 2], [1.5, 2.5]]
+    assert np.array(initialized_session().run([value, late])).tolist() == [[1, 2], [1.5, 2.5]]
 
 
 def test_an_unordered_consumer_runs_before_the_write():
     v = tf.Variable(8.0)
     loss, train = descend(v)
     made_later = v + 1
-    session = started()
+    session = initialized_session()
     assert session.run([train, loss, made_later]) == [None, 64.0, 9.0]
     assert session.run([made_later, loss, train]) == [5.0, 16.0, None]
 
@@ -108,7 +103,7 @@ def test_every_gradient_sees_the_values_before_the_step():
     a, b = tf.Variable(2.0), tf.Variable(3.0)
     optimizer = tf.train.GradientDescentOptimizer(1.0)
     train = optimizer.minimize(a * b, gate_gradients=optimizer.GATE_NONE)
-    session = started()
+    session = initialized_session()
     session.run(train)
     assert session.run([a, b]) == [-1.0, 1.0]
 
@@ -117,7 +112,7 @@ def test_every_gradient_sees_the_values_before_the_step():
 def test_a_cycle_reads_a_copy_so_a_swap_swaps(write):
     a, b, c = (tf.Variable(x) for x in (1.0, 2.0, 4.0))
     rotate = tf.group(write(a, b), write(b, c), write(c, a))
-    session = started()
+    session = initialized_session()
     session.run(rotate)
     assert session.run([a, b, c]) == ([2, 4, 1] if write is tf.assign else [3, 6, 5])
 
@@ -153,7 +148,7 @@ def test_unordered_overwrites_run_before_updates_each_in_creation_order():
         tf.scatter_mul(v, [0, 1], [2.0, 2.0]),
         tf.scatter_update(v, [0], [20.0]),
     ]
-    session = started()
+    session = initialized_session()
     for order in (writes, writes[::-1]):
         session.run([write.op for write in order])
         assert session.run(v).tolist() == [42.0, 22.0]
@@ -163,7 +158,7 @@ def test_clipping_beside_a_step_keeps_the_step():
     v = tf.Variable(8.0)
     _, train = descend(v)
     clip = v.assign(tf.clip_by_value(v, -5.0, 5.0))
-    session = started()
+    session = initialized_session()
     session.run([train, clip])
     assert session.run(v) == 5.0 - 4.0
 
@@ -172,7 +167,7 @@ def test_a_fetched_variable_is_read_at_the_end():
     v = tf.Variable(8.0)
     step = tf.train.get_or_create_global_step()
     _, train = descend(v, step)
-    session = started()
+    session = initialized_session()
     assert session.run([step, v, train]) == [1, 4.0, None]
     assert session.run([train, step, v]) == [None, 2, 2.0]
 
@@ -188,7 +183,7 @@ def test_a_fetched_variable_is_read_at_the_end():
 def test_threads_lose_no_updates_and_see_none_half_done(update):
     v = tf.Variable(tf.zeros([1000]))
     op = update(v)
-    session = started()
+    session = initialized_session()
 
     def work(_):
         for _ in range(200):

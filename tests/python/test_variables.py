@@ -8,11 +8,7 @@ import pytest
 
 import flowstone as tf
 
-
-@pytest.fixture(autouse=True)
-def session():
-    with tf.Graph().as_default(), tf.Session() as opened:
-        yield opened
+pytestmark = pytest.mark.usefixtures("session")
 
 
 def initialize():

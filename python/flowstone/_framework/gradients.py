@@ -15,6 +15,7 @@ from flowstone._framework.indexed_slices import IndexedSlices
 from flowstone._framework.operation import Operation
 from flowstone._framework.scopes import name_scope
 from flowstone._framework.tensor import Tensor
+from flowstone._ops.keywords import as_list
 
 if TYPE_CHECKING:
     from flowstone._engine import Endpoint, FlowContext, Gradient
@@ -77,10 +78,6 @@ def NoGradient(op_type: str) -> None:
 
 
 NotDifferentiable = no_gradient = NoGradient
-
-
-def _as_list(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, (list, tuple)) else [value]
 
 
 def _endpoint(graph: Graph, value: Any) -> Endpoint:
@@ -165,7 +162,7 @@ def _apply_python_rule(
             else _from_engine(graph, gradient)
             for output, gradient in zip(op.outputs, of_outputs, strict=True)
         ]
-        results = _as_list(rule(op, *incoming))
+        results = as_list(rule(op, *incoming))
         if len(results) != len(op.inputs):
             raise ValueError(
                 f"The gradient '{name}' returned {len(results)} values for '{op.name}', "
@@ -213,9 +210,9 @@ def gradients(
     fill_zeros = UnconnectedGradients(unconnected_gradients) is UnconnectedGradients.ZERO
     if aggregation_method not in (None, 0, 1, 2):
         raise ValueError(f"Invalid aggregation_method {aggregation_method!r}")
-    ys, xs = _as_list(ys), _as_list(xs)
-    stops = [] if stop_gradients is None else _as_list(stop_gradients)
-    weights = [None] * len(ys) if grad_ys is None else _as_list(grad_ys)
+    ys, xs = as_list(ys), as_list(xs)
+    stops = [] if stop_gradients is None else as_list(stop_gradients)
+    weights = [None] * len(ys) if grad_ys is None else as_list(grad_ys)
     if len(weights) != len(ys):
         raise ValueError(f"Passed {len(weights)} grad_ys for {len(ys)} ys")
     with name_scope(name, "gradients", ys + xs + stops + weights):
@@ -260,7 +257,7 @@ def hessians(
         gate_gradients=gate_gradients,
         aggregation_method=aggregation_method,
     )
-    xs = _as_list(xs)
+    xs = as_list(xs)
     return [
         _hessian(x, slope, differentiate)
         for x, slope in zip(xs, differentiate(ys, xs), strict=True)

@@ -1,4 +1,4 @@
-"""Keyword arguments: those with an older name, and long lists that are passed on."""
+"""Arguments: those with an older name, those that may be lists, and many that are passed on."""
 
 from typing import Any
 
@@ -10,6 +10,10 @@ def renamed(name: str, value: Any, old_name: str, old_value: Any) -> Any:
     if value is not None:
         raise ValueError(f"Cannot specify both '{old_name}' and '{name}'")
     return old_value
+
+
+def as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, (list, tuple)) else [value]
 
 
 def arguments(local_names: dict[str, Any], *without: str) -> dict[str, Any]:

@@ -11,13 +11,10 @@ from flowstone._framework.convert import TensorLike, constant_value, convert_to_
 from flowstone._framework.dtypes import DType, as_dtype
 from flowstone._framework.scopes import name_scope
 from flowstone._framework.tensor_shape import TensorShape, as_shape
+from flowstone._ops.keywords import as_list
 from flowstone._ops.random import get_seed
 
 __all__ = ["FIFOQueue", "PaddingFIFOQueue", "QueueBase", "RandomShuffleQueue"]
-
-
-def _as_list(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, (list, tuple)) else [value]
 
 
 def _as_shapes(shapes: Any, pads: bool) -> list[TensorShape] | None:
@@ -52,8 +49,8 @@ class QueueBase:
         self._name: str = queue_ref.op.name.rpartition("/")[2]
 
     def _create(self, op: Any, dtypes: Any, shapes: Any, names: Any, **attrs: Any) -> None:
-        dtypes = [as_dtype(dtype) for dtype in _as_list(dtypes)]
-        names = None if names is None else _as_list(names)
+        dtypes = [as_dtype(dtype) for dtype in as_list(dtypes)]
+        names = None if names is None else as_list(names)
         handle = op(component_types=dtypes, shapes=shapes, **attrs)
         QueueBase.__init__(self, dtypes, shapes, names, handle)
 
@@ -101,7 +98,7 @@ class QueueBase:
             if sorted(vals) != sorted(self._names):
                 raise ValueError(f"The keys {sorted(vals)} are not the names {sorted(self._names)}")
             return [vals[name] for name in self._names]
-        values = _as_list(vals)
+        values = as_list(vals)
         if len(values) != len(self._dtypes):
             raise ValueError(
                 f"The queue has {len(self._dtypes)} components, but got {len(values)} values; "

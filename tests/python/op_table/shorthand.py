@@ -2,6 +2,17 @@
 
 import numpy as np
 
+from op_table.row import Row
+
+
+def by_value(name, function, *inputs, **options):
+    """A row whose nodes are not TensorFlow's."""
+    return Row(name, function, *inputs, reference=function, **options)
+
+
+def calling_nn(function, *rest, **options):
+    return lambda tf, *inputs: getattr(tf.nn, function)(*inputs, *rest, **options)
+
 
 def calling(function, *rest, **options):
     """tf.<function>(*inputs, *rest), or the same in tf.math."""

@@ -1,10 +1,7 @@
 """Programs that differentiate a gradient. Their graphs hold gradients, so only values compare."""
 
 from op_table.row import Row, floats
-
-
-def program(name, function, *inputs, gradients=1):
-    return Row(name, function, *inputs, gradients=gradients, reference=function)
+from op_table.shorthand import by_value
 
 
 def gradient_penalty(tf, images, filters, scale, weights):
@@ -55,7 +52,7 @@ def custom_with_variable(tf, x):
 
 
 ROWS = [
-    program(
+    by_value(
         "gradient penalty",
         gradient_penalty,
         floats(2, 4, 4, 1),
@@ -63,8 +60,10 @@ ROWS = [
         floats(2, low=0.5, high=1),
         floats(8, 1),
     ),
-    program("meta-learning", meta_learning, floats(4, 3), floats(4, 2), floats(3, 5), floats(5, 2)),
-    program("hessians", hessians, floats(2, 3), floats(3, 1), gradients=0),
+    by_value(
+        "meta-learning", meta_learning, floats(4, 3), floats(4, 2), floats(3, 5), floats(5, 2)
+    ),
+    by_value("hessians", hessians, floats(2, 3), floats(3, 1), gradients=0),
     Row("custom_gradient", custom, floats(3), floats(3), gradients=2),
-    program("custom_gradient/variable", custom_with_variable, floats(2), gradients=0),
+    by_value("custom_gradient/variable", custom_with_variable, floats(2), gradients=0),
 ]

@@ -4,13 +4,9 @@ import sys
 
 import numpy as np
 
-from op_table.row import Row, floats
+from op_table.row import floats
 from op_table.rows.training import state_after, trajectory
-
-
-def values_of(name, function, *inputs, gradients=1):
-    """A row whose nodes are not TensorFlow's."""
-    return Row(name, function, *inputs, gradients=gradients, reference=function)
+from op_table.shorthand import by_value
 
 
 def contrib(tf):
@@ -69,9 +65,9 @@ IMAGES = floats(2, 4, 5, 3, low=0, high=1)
 NOISE = np.random.RandomState(0).rand(2, 1, 13, 10, 2).astype("float32")
 
 ROWS = [
-    values_of("swish", lambda tf, x: tf.nn.swish(x), floats(2, 3)),
+    by_value("swish", lambda tf, x: tf.nn.swish(x), floats(2, 3)),
     *(
-        values_of(name, image(name), IMAGES)
+        by_value(name, image(name), IMAGES)
         for name in [
             "rgb_to_yuv",
             "yuv_to_rgb",
@@ -81,19 +77,19 @@ ROWS = [
             "sobel_edges",
         ]
     ),
-    values_of(
+    by_value(
         "ssim_multiscale",
         image("ssim_multiscale", 1.0, (0.2, 0.5, 0.3), filter_size=3),
         NOISE[0],
         0.8 * NOISE[0] + 0.2 * NOISE[1],
     ),
-    values_of("laplace", laplace, floats(3), floats(2, 1, low=0.5), floats(2, 3)),
-    *(values_of(f"switch_case/{i}", switch, np.int32(i), floats(2)) for i in (-1, 0, 1, 2)),
+    by_value("laplace", laplace, floats(3), floats(2, 1, low=0.5), floats(2, 3)),
+    *(by_value(f"switch_case/{i}", switch, np.int32(i), floats(2)) for i in (-1, 0, 1, 2)),
     *(
-        values_of(f"{name}/{kind}", contrib_steps(make, rows), *[shape] * 2, gradients=0)
+        by_value(f"{name}/{kind}", contrib_steps(make, rows), *[shape] * 2, gradients=0)
         for name, make in OPTIMIZERS.items()
         for kind, rows, shape in [("dense", None, floats(4, 3)), ("rows", [3, 1, 3], floats(3, 3))]
     ),
-    values_of("decay_var_list", partly_decayed, floats(2), gradients=0),
-    values_of("contrib.lookup", lookups, gradients=0),
+    by_value("decay_var_list", partly_decayed, floats(2), gradients=0),
+    by_value("contrib.lookup", lookups, gradients=0),
 ]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from op_table.row import Raises, Row, floats, ints
-from op_table.shorthand import calling, f32
+from op_table.shorthand import by_value, calling, f32
 
 AT_RUN = Raises("InvalidArgumentError", "run")
 SINGULAR = f32([1, 2], [2, 4])
@@ -21,11 +21,6 @@ def regular(*shape, dtype="float64"):
 
 def linalg(name, *rest, **options):
     return lambda tf, *inputs: getattr(tf.linalg, name)(*inputs, *rest, **options)
-
-
-def by_value(name, function, *inputs, **options):
-    """For a graph that differs from TensorFlow's."""
-    return Row(name, function, *inputs, reference=function, **options)
 
 
 def eigh(tf, x):

@@ -1,14 +1,11 @@
 import numpy as np
 
 from op_table.row import Raises, Row, floats
+from op_table.shorthand import calling_nn
 
 
 def positive(*shape):
     return floats(*shape, low=0.2)
-
-
-def call(function, *args, **options):
-    return lambda tf, *inputs: getattr(tf.nn, function)(*inputs, *args, **options)
 
 
 def fused_image(**options):
@@ -48,17 +45,17 @@ def moments_from_statistics(shift):
 IMAGE = floats(2, 3, 4, 5)
 AFFINE = [floats(5), floats(5)]
 GIVEN = [floats(5), positive(5)]
-FUSED = call("fused_batch_norm")
+FUSED = calling_nn("fused_batch_norm")
 
 ROWS = [
-    Row("l2_normalize/axis", call("l2_normalize", 1), floats(3, 5), gradients=2),
-    Row("l2_normalize/all", call("l2_normalize"), floats(3, 5)),
-    Row("l2_normalize/dim", call("l2_normalize", dim=[0, 2]), floats(2, 3, 4)),
-    Row("l2_normalize/zeros", call("l2_normalize", 0), np.zeros(3, "float32")),
-    Row("moments/images", call("moments", [0, 1, 2]), IMAGE, gradients=2),
-    Row("moments/keep_dims", call("moments", [-1], keep_dims=True), floats(3, 5)),
-    Row("moments/float16", call("moments", [0]), floats(3, 5, dtype="float16")),
-    Row("moments/empty", call("moments", [0]), floats(0, 2), gradients=0),
+    Row("l2_normalize/axis", calling_nn("l2_normalize", 1), floats(3, 5), gradients=2),
+    Row("l2_normalize/all", calling_nn("l2_normalize"), floats(3, 5)),
+    Row("l2_normalize/dim", calling_nn("l2_normalize", dim=[0, 2]), floats(2, 3, 4)),
+    Row("l2_normalize/zeros", calling_nn("l2_normalize", 0), np.zeros(3, "float32")),
+    Row("moments/images", calling_nn("moments", [0, 1, 2]), IMAGE, gradients=2),
+    Row("moments/keep_dims", calling_nn("moments", [-1], keep_dims=True), floats(3, 5)),
+    Row("moments/float16", calling_nn("moments", [0]), floats(3, 5, dtype="float16")),
+    Row("moments/empty", calling_nn("moments", [0]), floats(0, 2), gradients=0),
     Row(
         "weighted_moments",
         lambda tf, x, w: tf.nn.weighted_moments(x, [0], w),
@@ -67,11 +64,18 @@ ROWS = [
     ),
     Row("normalize_moments/plain", moments_from_statistics(None), floats(2, 3, 4)),
     Row("normalize_moments/shifted", moments_from_statistics(0.5), floats(2, 3, 4)),
-    Row("batch_normalization/full", call("batch_normalization", 1e-3), IMAGE, *GIVEN, *AFFINE),
-    Row("batch_normalization/bare", call("batch_normalization", None, None, 1e-3), IMAGE, *GIVEN),
+    Row(
+        "batch_normalization/full", calling_nn("batch_normalization", 1e-3), IMAGE, *GIVEN, *AFFINE
+    ),
+    Row(
+        "batch_normalization/bare",
+        calling_nn("batch_normalization", None, None, 1e-3),
+        IMAGE,
+        *GIVEN,
+    ),
     Row(
         "batch_normalization/global",
-        call("batch_norm_with_global_normalization", 1e-3, False),
+        calling_nn("batch_norm_with_global_normalization", 1e-3, False),
         IMAGE,
         *GIVEN,
         *AFFINE,
@@ -80,7 +84,7 @@ ROWS = [
     Row("fused/training_twice", fused_image(), IMAGE, *AFFINE, gradients=2),
     Row(
         "fused/inference",
-        call("fused_batch_norm", is_training=False),
+        calling_nn("fused_batch_norm", is_training=False),
         IMAGE,
         *AFFINE,
         *GIVEN,
@@ -90,7 +94,7 @@ ROWS = [
         "fused/inference_twice", fused_image(is_training=False), IMAGE, *AFFINE, *GIVEN, gradients=2
     ),
     Row("fused/float16", FUSED, floats(2, 3, 4, 5, dtype="float16"), *AFFINE),
-    Row("fused/tiny_epsilon", call("fused_batch_norm", epsilon=1e-9), IMAGE, *AFFINE),
+    Row("fused/tiny_epsilon", calling_nn("fused_batch_norm", epsilon=1e-9), IMAGE, *AFFINE),
     Row("fused/one_pixel", FUSED, floats(1, 1, 1, 5), *AFFINE, gradients=0),
     Row("fused/empty", FUSED, floats(0, 2, 2, 5), *AFFINE),
     Row("fused/v3", fused_v3, IMAGE, *AFFINE, gradients=0),

@@ -3,14 +3,9 @@
 import numpy as np
 
 from op_table.row import Raises, Row, floats, ints
-from op_table.shorthand import calling, every, f32, i32
+from op_table.shorthand import by_value, calling, every, f32, i32
 
 AT_RUN = Raises("InvalidArgumentError", "run")
-
-
-def by_value(name, function, *inputs, **options):
-    """For a graph that differs from TensorFlow's."""
-    return Row(name, function, *inputs, reference=function, **options)
 
 
 def raw(name, *arguments, **attrs):

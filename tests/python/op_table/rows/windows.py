@@ -3,18 +3,15 @@
 import numpy as np
 
 from op_table.row import Raises, Row, floats, ints, special
+from op_table.shorthand import calling_nn
 
 REFUSED = Raises("ValueError", "build")
 IMAGE = floats(2, 7, 6, 3)
 FILTER = floats(3, 2, 3, 5)
 
 
-def call(function, *args, **options):
-    return lambda tf, *inputs: getattr(tf.nn, function)(*inputs, *args, **options)
-
-
 def conv(*args, **options):
-    return call("conv2d", *args, **options)
+    return calling_nn("conv2d", *args, **options)
 
 
 def transposed_around(function):
@@ -97,37 +94,39 @@ ROWS = [
     Row("conv2d/zero_stride", conv(0, "SAME"), IMAGE, FILTER),
     Row("conv2d/negative_padding", conv(1, [[0, 0], [-1, 0], [0, 0], [0, 0]]), IMAGE, FILTER),
     Row("conv2d/batch_stride", conv([2, 1, 1, 1], "SAME"), IMAGE, FILTER, reference=REFUSED),
-    Row("conv1d/same", call("conv1d", 2, "SAME"), floats(2, 7, 3), floats(3, 3, 4)),
-    Row("conv1d/valid", call("conv1d", 1, "VALID", name="n"), floats(2, 7, 3), floats(2, 3, 4)),
+    Row("conv1d/same", calling_nn("conv1d", 2, "SAME"), floats(2, 7, 3), floats(3, 3, 4)),
+    Row(
+        "conv1d/valid", calling_nn("conv1d", 1, "VALID", name="n"), floats(2, 7, 3), floats(2, 3, 4)
+    ),
     Row(
         "conv2d_transpose/same",
-        call("conv2d_transpose", [2, 7, 6, 3], 2),
+        calling_nn("conv2d_transpose", [2, 7, 6, 3], 2),
         floats(2, 4, 3, 5),
         FILTER,
         gradients=2,
     ),
     Row(
         "conv2d_transpose/valid",
-        call("conv2d_transpose", [2, 8, 7, 3], [1, 2, 2, 1], "VALID"),
+        calling_nn("conv2d_transpose", [2, 8, 7, 3], [1, 2, 2, 1], "VALID"),
         floats(2, 3, 3, 5),
         FILTER,
     ),
     Row(
         "conv2d_transpose/fed_shape",
-        call("conv2d_transpose", 2),
+        calling_nn("conv2d_transpose", 2),
         floats(1, 2, 2, 5),
         FILTER,
         np.int32([1, 4, 4, 3]),
     ),
     Row(
         "conv2d_transpose/wrong_size",
-        call("conv2d_transpose", [2, 9, 6, 3], 2),
+        calling_nn("conv2d_transpose", [2, 9, 6, 3], 2),
         floats(2, 4, 3, 5),
         FILTER,
     ),
     Row(
         "conv2d_transpose/wrong_batch",
-        call("conv2d_transpose", [3, 7, 6, 3], 2),
+        calling_nn("conv2d_transpose", [3, 7, 6, 3], 2),
         floats(2, 4, 3, 5),
         FILTER,
     ),
@@ -139,18 +138,18 @@ ROWS = [
     ),
     Row(
         "max_pool/ties",
-        call("max_pool", 2, 1, "SAME"),
+        calling_nn("max_pool", 2, 1, "SAME"),
         np.ones((1, 3, 3, 1), "float32"),
         gradients=2,
     ),
-    Row("max_pool/int32", call("max_pool", 2, 2, "SAME"), ints(1, 3, 5, 2, low=-9)),
+    Row("max_pool/int32", calling_nn("max_pool", 2, 2, "SAME"), ints(1, 3, 5, 2, low=-9)),
     Row(
         "max_pool/channels",
-        call("max_pool", [1, 1, 1, 3], [1, 1, 1, 3], "VALID"),
+        calling_nn("max_pool", [1, 1, 1, 3], [1, 1, 1, 3], "VALID"),
         floats(2, 2, 3, 6),
         gradients=0,
     ),
-    Row("max_pool/2d", call("max_pool2d", 2, 2, "VALID"), IMAGE),
+    Row("max_pool/2d", calling_nn("max_pool2d", 2, 2, "VALID"), IMAGE),
     Row(
         "max_pool/v2",
         max_pool_v2,
@@ -166,24 +165,32 @@ ROWS = [
 ]
 for name in ["max_pool", "avg_pool"]:
     ROWS += [
-        Row(f"{name}/halving", call(name, [1, 2, 2, 1], [1, 2, 2, 1], "SAME"), IMAGE, gradients=2),
-        Row(f"{name}/overlapping", call(name, 3, [2, 1], "SAME"), IMAGE, gradients=2),
-        Row(f"{name}/valid", call(name, [3, 2], 2, "VALID", name="n"), IMAGE, gradients=2),
-        Row(f"{name}/gaps", call(name, 1, 3, "VALID"), IMAGE),
         Row(
-            f"{name}/window_beyond_image", call(name, 9, 1, "SAME"), floats(1, 3, 2, 2), gradients=2
+            f"{name}/halving",
+            calling_nn(name, [1, 2, 2, 1], [1, 2, 2, 1], "SAME"),
+            IMAGE,
+            gradients=2,
         ),
-        Row(f"{name}/float16", call(name, 2, 2, "SAME"), floats(1, 3, 4, 2, dtype="float16")),
-        Row(f"{name}/no_images", call(name, 2, 2, "SAME"), floats(0, 4, 4, 2), gradients=0),
+        Row(f"{name}/overlapping", calling_nn(name, 3, [2, 1], "SAME"), IMAGE, gradients=2),
+        Row(f"{name}/valid", calling_nn(name, [3, 2], 2, "VALID", name="n"), IMAGE, gradients=2),
+        Row(f"{name}/gaps", calling_nn(name, 1, 3, "VALID"), IMAGE),
+        Row(
+            f"{name}/window_beyond_image",
+            calling_nn(name, 9, 1, "SAME"),
+            floats(1, 3, 2, 2),
+            gradients=2,
+        ),
+        Row(f"{name}/float16", calling_nn(name, 2, 2, "SAME"), floats(1, 3, 4, 2, dtype="float16")),
+        Row(f"{name}/no_images", calling_nn(name, 2, 2, "SAME"), floats(0, 4, 4, 2), gradients=0),
         Row(
             f"{name}/nchw",
-            call(name, [3, 2], 2, "SAME", "NCHW"),
+            calling_nn(name, [3, 2], 2, "SAME", "NCHW"),
             floats(2, 3, 5, 4),
             gradients=2,
-            reference=transposed_around(call(name, [3, 2], 2, "SAME")),
+            reference=transposed_around(calling_nn(name, [3, 2], 2, "SAME")),
         ),
-        Row(f"{name}/too_small", call(name, 9, 1, "VALID"), IMAGE),
-        Row(f"{name}/rank3", call(name, 2, 2, "SAME"), floats(4, 4, 2)),
-        Row(f"{name}/empty_window", call(name, 0, 1, "SAME"), IMAGE, reference=REFUSED),
-        Row(f"{name}/batch", call(name, [2, 1, 1, 1], 1, "SAME"), IMAGE, reference=REFUSED),
+        Row(f"{name}/too_small", calling_nn(name, 9, 1, "VALID"), IMAGE),
+        Row(f"{name}/rank3", calling_nn(name, 2, 2, "SAME"), floats(4, 4, 2)),
+        Row(f"{name}/empty_window", calling_nn(name, 0, 1, "SAME"), IMAGE, reference=REFUSED),
+        Row(f"{name}/batch", calling_nn(name, [2, 1, 1, 1], 1, "SAME"), IMAGE, reference=REFUSED),
     ]
