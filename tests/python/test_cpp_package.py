@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import flowstone as tf
+from manual import samples
 
 BUILD = os.environ.get("FLOWSTONE_BUILD")
 EXAMPLES = Path(__file__).parents[2] / "examples" / "cpp"
@@ -18,8 +19,8 @@ EXAMPLES = Path(__file__).parents[2] / "examples" / "cpp"
 pytestmark = pytest.mark.skipif(not BUILD, reason="FLOWSTONE_BUILD must name CMake's build folder")
 
 
-def call(*command, text=""):
-    process = subprocess.run(command, input=text, capture_output=True, text=True)
+def call(*command, text="", cwd=None):
+    process = subprocess.run(command, input=text, capture_output=True, text=True, cwd=cwd)
     assert process.returncode == 0, process.stdout + process.stderr
     return process.stdout
 
@@ -31,10 +32,22 @@ def prefix(tmp_path_factory):
     return (folder / "first").rename(folder / "moved")
 
 
+def add_the_manual(source):
+    """Adds a program of the manual's samples, in order, to the project."""
+    preamble, statements = "".join(samples("docs/cpp.md", "cpp")).split("\n\n", 1)
+    report = "std::cout << logit << ' ' << logits.item<float>() << ' ' << value.item<float>();"
+    (source / "app.cc").write_text(
+        f"#include <iostream>\n{preamble}\nint main() {{\n{statements}{report}\n}}\n"
+    )
+    with (source / "CMakeLists.txt").open("a") as file:
+        file.writelines(["add_executable(app app.cc)\n", *samples("docs/cpp.md", "cmake")])
+
+
 @pytest.fixture(scope="module")
 def programs(prefix, tmp_path_factory):
     folder = tmp_path_factory.mktemp("project")
     source = shutil.copytree(EXAMPLES, folder / "source")
+    add_the_manual(source)
     strict = "-DCMAKE_CXX_FLAGS=-Wall -Wextra -Wpedantic -Werror"
     call("cmake", "-S", source, "-B", folder, "-GNinja", f"-DCMAKE_PREFIX_PATH={prefix}", strict)
     call("cmake", "--build", folder)
@@ -78,3 +91,12 @@ def test_cpp_serves_what_python_trained(programs, tmp_path):
             served, session.run(signature.outputs["product"].name, feeds), rtol=1e-5
         )
     np.testing.assert_allclose(served, [-0.25, 0.72], atol=0.1)
+
+
+def test_the_samples_of_the_manual(programs, tmp_path):
+    call(sys.executable, "-c", samples("docs/models.md", "python")[0], cwd=tmp_path)
+    call(sys.executable, "-m", "flowstone", "freeze", "export", "frozen.pb", cwd=tmp_path)
+    saved, frozen, loss = map(float, call(programs / "app", cwd=tmp_path).split())
+    assert saved == frozen == 21
+    assert loss == pytest.approx(np.log(10), abs=0.01)
+    assert tf.train.load_checkpoint(tmp_path / "logs/model").has_tensor("w/Adam")

@@ -1,14 +1,14 @@
 """The names of other libraries that the launcher restores."""
 
 import re
-from pathlib import Path
 
 from flowstone._removed.table import TABLE
 from launching import python, run_script
+from manual import read
 
 
 def test_the_manual_lists_the_table():
-    manual = (Path(__file__).parents[2] / "docs/running.md").read_text()
+    manual = read("docs/running.md")
     rows = re.findall(r"^\| `([\w.]+)` \| (.*) \|$", manual.partition("## Restored names")[2], re.M)
     listed = {module: sorted(re.findall("`(.*?)`", names)) for module, names in rows}
     assert listed == {module: sorted(names) for module, names in TABLE.items() if names}
