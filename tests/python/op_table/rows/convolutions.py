@@ -3,8 +3,8 @@
 import numpy as np
 
 from op_table.row import Raises, Row, floats, ints, special
-from op_table.rows.windows import call, transposed_around
-from op_table.shorthand import calling, i32
+from op_table.rows.windows import transposed_around
+from op_table.shorthand import calling, calling_nn, i32
 
 REFUSED = Raises("ValueError", "build")
 SEQUENCE = floats(2, 7, 2)
@@ -66,7 +66,7 @@ def patches(rates, padding):
 ROWS = [
     Row(
         "grouped",
-        call("conv2d", 2, "SAME"),
+        calling_nn("conv2d", 2, "SAME"),
         floats(1, 4, 5, 4),
         floats(3, 2, 2, 6),
         gradients=2,
@@ -74,34 +74,41 @@ ROWS = [
     ),
     Row(
         "grouped/uneven",
-        call("conv2d", 1, "SAME"),
+        calling_nn("conv2d", 1, "SAME"),
         floats(1, 4, 5, 4),
         floats(3, 2, 2, 5),
         reference=REFUSED,
     ),
-    Row("depthwise/same", call("depthwise_conv2d", ONES, "SAME"), IMAGE, floats(3, 3, 2, 1)),
-    Row("depthwise/multiplier", call("depthwise_conv2d", TWOS, "VALID", name="n"), IMAGE, FILTER),
-    Row("depthwise/rate", call("depthwise_conv2d", ONES, "VALID", rate=[2, 3]), IMAGE, FILTER),
-    shaped(call("depthwise_conv2d", ONES, "SAME", rate=[2, 2]))(
+    Row("depthwise/same", calling_nn("depthwise_conv2d", ONES, "SAME"), IMAGE, floats(3, 3, 2, 1)),
+    Row(
+        "depthwise/multiplier",
+        calling_nn("depthwise_conv2d", TWOS, "VALID", name="n"),
+        IMAGE,
+        FILTER,
+    ),
+    Row(
+        "depthwise/rate", calling_nn("depthwise_conv2d", ONES, "VALID", rate=[2, 3]), IMAGE, FILTER
+    ),
+    shaped(calling_nn("depthwise_conv2d", ONES, "SAME", rate=[2, 2]))(
         "depthwise/same_rate", IMAGE, FILTER
     ),
     Row(
         "depthwise/nchw",
-        call("depthwise_conv2d", [1, 1, 2, 2], "SAME", data_format="NCHW"),
+        calling_nn("depthwise_conv2d", [1, 1, 2, 2], "SAME", data_format="NCHW"),
         PLANES,
         FILTER,
-        reference=transposed_around(call("depthwise_conv2d", TWOS, "SAME")),
+        reference=transposed_around(calling_nn("depthwise_conv2d", TWOS, "SAME")),
     ),
     Row(
         "depthwise/empty",
-        call("depthwise_conv2d_native", ONES, "SAME"),
+        calling_nn("depthwise_conv2d_native", ONES, "SAME"),
         floats(0, 5, 6, 2),
         FILTER,
         gradients=0,
     ),
     Row(
         "depthwise/wrong_channels",
-        call("depthwise_conv2d_native", ONES, "SAME"),
+        calling_nn("depthwise_conv2d_native", ONES, "SAME"),
         floats(1, 4, 4, 4),
         FILTER,
     ),
@@ -121,80 +128,86 @@ ROWS = [
     ),
     Row(
         "depthwise/same_rate_any_filter",
-        call("depthwise_conv2d", ONES, "SAME", rate=[2, 2]),
+        calling_nn("depthwise_conv2d", ONES, "SAME", rate=[2, 2]),
         IMAGE,
         FILTER,
     ),
-    Row("separable", call("separable_conv2d", TWOS, "SAME"), IMAGE, FILTER, floats(1, 1, 6, 2)),
-    shaped(call("atrous_conv2d", 2, "SAME"))("atrous/same", IMAGE, FILTER, gradients=2),
-    shaped(call("atrous_conv2d", 2, "VALID", name="n"))("atrous/valid", IMAGE, FILTER),
-    shaped(call("atrous_conv2d", 1, "SAME"))("atrous/rate1", IMAGE, FILTER),
+    Row(
+        "separable", calling_nn("separable_conv2d", TWOS, "SAME"), IMAGE, FILTER, floats(1, 1, 6, 2)
+    ),
+    shaped(calling_nn("atrous_conv2d", 2, "SAME"))("atrous/same", IMAGE, FILTER, gradients=2),
+    shaped(calling_nn("atrous_conv2d", 2, "VALID", name="n"))("atrous/valid", IMAGE, FILTER),
+    shaped(calling_nn("atrous_conv2d", 1, "SAME"))("atrous/rate1", IMAGE, FILTER),
     Row(
         "atrous_transpose/same",
-        call("atrous_conv2d_transpose", [2, 5, 6, 3], 2, "SAME"),
+        calling_nn("atrous_conv2d_transpose", [2, 5, 6, 3], 2, "SAME"),
         IMAGE,
         floats(3, 2, 3, 2),
     ),
     Row(
         "atrous_transpose/valid",
-        call("atrous_conv2d_transpose", [2, 9, 8, 1], 2, "VALID"),
+        calling_nn("atrous_conv2d_transpose", [2, 9, 8, 1], 2, "VALID"),
         IMAGE,
         floats(3, 2, 1, 2),
     ),
-    shaped(call("convolution", "SAME", [2]))("convolution/1d", SEQUENCE, floats(3, 2, 3)),
-    shaped(call("convolution", "SAME", None, [3]))(
+    shaped(calling_nn("convolution", "SAME", [2]))("convolution/1d", SEQUENCE, floats(3, 2, 3)),
+    shaped(calling_nn("convolution", "SAME", None, [3]))(
         "convolution/1d_rate", SEQUENCE, floats(2, 2, 3)
     ),
-    shaped(call("convolution", "VALID", None, [2, 1, 1]))("convolution/3d_rate", VOLUME, CUBE),
-    shaped(call("convolution", "SAME", [2, 2], [2, 2]))(
+    shaped(calling_nn("convolution", "VALID", None, [2, 1, 1]))(
+        "convolution/3d_rate", VOLUME, CUBE
+    ),
+    shaped(calling_nn("convolution", "SAME", [2, 2], [2, 2]))(
         "convolution/stride_and_rate", IMAGE, FILTER
     ),
-    shaped(call("convolution", "SAME", None, [2, 3], data_format="NCHW"))(
+    shaped(calling_nn("convolution", "SAME", None, [2, 3], data_format="NCHW"))(
         "convolution/nchw", PLANES, FILTER, reference=transposed_around(dilated_with_known_filter)
     ),
-    Row("conv1d_transpose", call("conv1d_transpose", [2, 13, 3], 2), SEQUENCE, floats(3, 3, 2)),
-    Row("conv_transpose", call("conv_transpose", [2, 5, 6, 1], 1), IMAGE, floats(2, 2, 1, 2)),
-    Row("conv3d/same", call("conv3d", [1, 2, 1, 2, 1], "SAME"), VOLUME, CUBE, gradients=2),
+    Row(
+        "conv1d_transpose", calling_nn("conv1d_transpose", [2, 13, 3], 2), SEQUENCE, floats(3, 3, 2)
+    ),
+    Row("conv_transpose", calling_nn("conv_transpose", [2, 5, 6, 1], 1), IMAGE, floats(2, 2, 1, 2)),
+    Row("conv3d/same", calling_nn("conv3d", [1, 2, 1, 2, 1], "SAME"), VOLUME, CUBE, gradients=2),
     Row(
         "conv3d/ncdhw",
-        call("conv3d", [1] * 5, "VALID", "NCDHW"),
+        calling_nn("conv3d", [1] * 5, "VALID", "NCDHW"),
         floats(1, 2, 3, 4, 3),
         CUBE,
-        reference=volume_by_channels_last(call("conv3d", [1] * 5, "VALID")),
+        reference=volume_by_channels_last(calling_nn("conv3d", [1] * 5, "VALID")),
     ),
-    Row("conv3d/rank4", call("conv3d", [1] * 5, "SAME"), IMAGE, CUBE),
+    Row("conv3d/rank4", calling_nn("conv3d", [1] * 5, "SAME"), IMAGE, CUBE),
     Row(
         "conv3d_transpose",
-        call("conv3d_transpose", [1, 3, 4, 3, 2], 2),
+        calling_nn("conv3d_transpose", [1, 3, 4, 3, 2], 2),
         floats(1, 2, 2, 2, 3),
         CUBE,
     ),
     Row(
         "max_pool1d",
-        call("max_pool1d", 3, 2, "SAME"),
+        calling_nn("max_pool1d", 3, 2, "SAME"),
         SEQUENCE,
         reference=lambda tf, x: tf.nn.pool(x, [3], "MAX", "SAME", strides=[2]),
     ),
     Row(
         "avg_pool1d",
-        call("avg_pool1d", 3, 2, "VALID"),
+        calling_nn("avg_pool1d", 3, 2, "VALID"),
         SEQUENCE,
         reference=lambda tf, x: tf.nn.pool(x, [3], "AVG", "VALID", strides=[2]),
     ),
-    Row("max_pool3d", call("max_pool3d", 2, 2, "SAME"), VOLUME),
-    Row("avg_pool3d", call("avg_pool3d", [2, 3, 2], [1, 2, 1], "SAME"), VOLUME, gradients=2),
-    shaped(call("max_pool_v2", 2, 2, "SAME"))("max_pool_v2/image", IMAGE),
-    Row("pool/1d", call("pool", [3], "MAX", "SAME", strides=[2]), SEQUENCE),
-    Row("pool/rate", call("pool", [2, 2], "AVG", "VALID", [2, 3]), IMAGE),
-    Row("pool/3d", call("pool", [2, 2, 2], "MAX", "VALID"), VOLUME),
-    Row("pool/same_rate", call("pool", [2, 2], "MAX", "SAME", [2, 2]), IMAGE),
+    Row("max_pool3d", calling_nn("max_pool3d", 2, 2, "SAME"), VOLUME),
+    Row("avg_pool3d", calling_nn("avg_pool3d", [2, 3, 2], [1, 2, 1], "SAME"), VOLUME, gradients=2),
+    shaped(calling_nn("max_pool_v2", 2, 2, "SAME"))("max_pool_v2/image", IMAGE),
+    Row("pool/1d", calling_nn("pool", [3], "MAX", "SAME", strides=[2]), SEQUENCE),
+    Row("pool/rate", calling_nn("pool", [2, 2], "AVG", "VALID", [2, 3]), IMAGE),
+    Row("pool/3d", calling_nn("pool", [2, 2, 2], "MAX", "VALID"), VOLUME),
+    Row("pool/same_rate", calling_nn("pool", [2, 2], "MAX", "SAME", [2, 2]), IMAGE),
     Row("argmax/in_image", pooled_with_argmax(), IMAGE),
     Row("argmax/in_batch", pooled_with_argmax(include_batch_in_index=True), IMAGE),
     Row("argmax/ties", pooled_with_argmax(), np.ones([1, 3, 3, 2], "float32")),
-    Row("lrn/default", call("lrn"), floats(1, 2, 2, 3)),
-    Row("lrn/usual", call("lrn", 2, 2, 0.1, 0.75), floats(2, 1, 2, 9)),
-    Row("lrn/alone", call("lrn", 0, 0.5, 2, 1.3), floats(1, 1, 2, 4)),
-    Row("lrn/rank3", call("lrn"), SEQUENCE),
+    Row("lrn/default", calling_nn("lrn"), floats(1, 2, 2, 3)),
+    Row("lrn/usual", calling_nn("lrn", 2, 2, 0.1, 0.75), floats(2, 1, 2, 9)),
+    Row("lrn/alone", calling_nn("lrn", 0, 0.5, 2, 1.3), floats(1, 1, 2, 4)),
+    Row("lrn/rank3", calling_nn("lrn"), SEQUENCE),
     Row("space_to_batch", calling("space_to_batch", [[1, 0], [3, 1]], 2), IMAGE, gradients=2),
     Row("space_to_batch/indivisible", calling("space_to_batch", [[0, 0], [0, 0]], 2), IMAGE),
     Row(
