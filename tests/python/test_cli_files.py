@@ -188,6 +188,44 @@ def test_a_model_writes_nothing_and_runs_no_code(ok, refused, effect):
     assert "refused" in refused("predict", "on_load")
 
 
+def _printing_dataset(stream):
+    def show(x):
+        with tf.control_dependencies([tf.raw_ops.PrintV2(input="\x1b[2J", output_stream=stream)]):
+            return x + 1
+
+    dataset = tf.data.Dataset.range(10**6).map(show).prefetch(10**6)
+    return tf.identity(dataset.make_one_shot_iterator().get_next(), name="y")
+
+
+@pytest.mark.parametrize("is_bound_by_caller", [False, True])
+def test_a_function_writes_nothing(refused, is_bound_by_caller):
+    with tf.Graph().as_default() as graph:
+        _printing_dataset("file://written")
+    graph_def = graph.as_graph_def()
+    in_functions = [node for function in graph_def.library.function for node in function.node_def]
+    for node in [*graph_def.node, *in_functions] if is_bound_by_caller else ():
+        if node.op == "PrintV2":
+            node.attr["output_stream"].placeholder = "stream"
+        if node.op == "MapDataset":
+            node.attr["f"].func.attr["stream"].s = b"file://written"
+    Path("model.pb").write_bytes(graph_def.SerializeToString())
+    assert "refused" in refused("predict", "model.pb", "--fetch", "y")
+
+
+def test_the_graph_that_is_checked_is_the_one_that_runs(refused):
+    for folder, stream in (("a", "stderr"), ("b", "file://written")):
+        with tf.Graph().as_default(), tf.Session() as session:
+            ends = {"y": _printing_dataset(stream)}
+            tf.saved_model.simple_save(session, folder, ends, ends)
+    os.rename("a/saved_model.pb", "b/other.pb")
+    assert "refused" in refused("predict", "b/other.pb")
+
+
+def test_what_a_dataset_prints_after_the_run_is_text(ok):
+    write_graph(lambda: _printing_dataset("stderr"))
+    assert r"\x1b[2J" in ok("predict", "model.pb", "--fetch", "y")
+
+
 def test_what_a_model_prints_is_text(ok):
     write_graph(lambda: tf.Print(tf.constant(1), [], "\x1b[2J"))
     assert r"\x1b[2J" in ok("predict", "model.pb")

@@ -1,22 +1,18 @@
-"""Loads a model for `predict` and `freeze`, and runs only what is safe to run for a stranger."""
+"""Loads a model for `predict` and `freeze`."""
 
 import argparse
+import contextlib
 import os
-import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import flowstone as tf
-from flowstone import _engine, nest
+from flowstone import _engine
 from flowstone._framework import raw
 from flowstone.cli import _graphs
+from flowstone.cli._guard import GuardedSession
 from flowstone.cli._sources import checkpoint_at, recognise
 from flowstone.cli._terminal import CommandError, engine_output_as_text, listed
-
-_UNSAFE_OPS = re.compile(
-    r"Save\w*|MergeV2Checkpoints|Write\w+|\w*PyFunc\w*|CreateSummary\w+Writer|Debug(Identity|N)\w*"
-    r"|\w*DatasetToTFRecord|(Cache|Snapshot)Dataset\w*"
-)
 
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,72 +31,13 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--checkpoint", metavar="PATH", help="take the variables from here")
 
 
-def _needed_ops(fetched: list[Any], fed: set[Any]) -> set[Any]:
-    needed, pending = set(), list(fetched)
-    while pending:
-        item = pending.pop()
-        if item in fed:
-            continue
-        op = item if isinstance(item, tf.Operation) else item.op
-        if op not in needed:
-            needed.add(op)
-            pending += [*op.inputs, *op.control_inputs]
-    return needed
-
-
-def _function_names(node: Any) -> Iterator[str]:
-    yield node.op
-    for attr in node.attr.values():
-        yield from (function.name for function in (attr.func, *attr.list.func))
-
-
-def _with_called_nodes(nodes: list[Any], functions: dict[str, Any]) -> Iterator[Any]:
-    uncalled = dict(functions)
-    while nodes:
-        yield (node := nodes.pop())
-        for name in _function_names(node):
-            if name in uncalled:
-                nodes += uncalled.pop(name).node_def
-
-
-def _is_unsafe(node: Any) -> bool:
-    if node.op == "PrintV2" and "output_stream" in node.attr:
-        return bool(node.attr["output_stream"].s.startswith(b"file:"))
-    return bool(_UNSAFE_OPS.fullmatch(node.op))
-
-
-class GuardedSession:
-    """A session that refuses a run which would write a file or call Python.
-
-    Restoring and initialising go through it too, since the file says what those run.
-    """
-
-    def __init__(self, graph_def: Any) -> None:
-        self.graph = tf.Graph()
-        self._functions = {f.signature.name: f for f in graph_def.library.function}
-        self._session = tf.Session(graph=self.graph, config=tf.ConfigProto(allow_soft_placement=1))
-
-    def check(self, fetches: Any, fed: Iterable[Any] = ()) -> None:
-        element = self.graph.as_graph_element
-        needed = _needed_ops([*map(element, nest.flatten(fetches))], {*map(element, fed)})
-        nodes = [op.node_def for op in needed if op.type != "Const"]
-        unsafe = filter(_is_unsafe, _with_called_nodes(nodes, self._functions))
-        if names := {f"{node.name} ({node.op})" for node in unsafe}:
-            raise CommandError(f"refused: the model would write files or run code: {listed(names)}")
-
-    def run(self, fetches: Any, feed_dict: Any = None) -> Any:
-        self.check(fetches, feed_dict or ())
-        with engine_output_as_text():
-            return self._session.run(fetches, feed_dict)
-
-
 class Model:
     """A graph with its variables restored, and its `inputs` and `outputs` as tensors by key."""
 
-    def __init__(self, arguments: argparse.Namespace) -> None:
+    def __init__(self, arguments: argparse.Namespace, session: GuardedSession) -> None:
         self.source = recognise(arguments.model)
         meta_graph = self.source.meta_graph(arguments.tags)
-        self.session = GuardedSession(meta_graph.graph_def)
+        self.session = session
         given = arguments.checkpoint and checkpoint_at(arguments.checkpoint)
         with self.session.graph.as_default():
             self._load(meta_graph, given)
@@ -141,6 +78,13 @@ class Model:
         elif checkpoint:
             self.session.run(_restore_by_name(self.session.graph, checkpoint))
         self.session.run(tf.get_collection(tf.GraphKeys.TABLE_INITIALIZERS))
+
+
+@contextlib.contextmanager
+def open_model(arguments: argparse.Namespace) -> Iterator[Model]:
+    # A dataset's threads may print between runs and after them, until the session closes.
+    with engine_output_as_text(), contextlib.closing(GuardedSession()) as session:
+        yield Model(arguments, session)
 
 
 def _restore_by_name(graph: Any, checkpoint: str) -> list[Any]:

@@ -3,9 +3,10 @@
 import argparse
 import os
 import re
+from typing import Any
 
 import flowstone as tf
-from flowstone.cli._model import Model, add_model_arguments
+from flowstone.cli._model import Model, add_model_arguments, open_model
 from flowstone.cli._terminal import (
     CommandError,
     atomic_output,
@@ -23,13 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("output", metavar="OUTPUT.pb")
 
 
-def main(arguments: argparse.Namespace) -> int:
-    output = arguments.output
-    check_output(output, ".pb")
-    model = Model(arguments)
-    if os.path.realpath(output) == os.path.realpath(model.source.path):
-        raise CommandError(f"{output} is the model itself; choose another name")
-
+def _frozen(model: Model) -> Any:
     ends = [tensor.op for tensor in model.outputs.values()]
     model.session.check(ends)
     names = [op.name for op in ends]
@@ -40,7 +35,16 @@ def main(arguments: argparse.Namespace) -> int:
             + listed(stateful, 3)
         )
     with model.session.graph.as_default():
-        frozen = tf.graph_util.convert_variables_to_constants(model.session, needed, names)
+        return tf.graph_util.convert_variables_to_constants(model.session, needed, names)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    output = arguments.output
+    check_output(output, ".pb")
+    with open_model(arguments) as model:
+        if os.path.realpath(output) == os.path.realpath(model.source.path):
+            raise CommandError(f"{output} is the model itself; choose another name")
+        frozen = _frozen(model)
     with atomic_output(output) as file:
         file.write(frozen.SerializeToString(deterministic=True))
 

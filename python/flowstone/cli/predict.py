@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from flowstone.cli._arrays import entries_for, write_npz
-from flowstone.cli._model import Model, add_model_arguments
+from flowstone.cli._model import Model, add_model_arguments, open_model
 from flowstone.cli._terminal import (
     CommandError,
     atomic_output,
@@ -73,8 +73,8 @@ def _feeds(model: Model, given: list[str]) -> dict[Any, Any]:
 def main(arguments: argparse.Namespace) -> int:
     if arguments.output is not None:
         check_output(arguments.output, ".npz")
-    model = Model(arguments)
-    results = model.session.run(model.outputs, _feeds(model, arguments.input))
+    with open_model(arguments) as model:
+        results = model.session.run(model.outputs, _feeds(model, arguments.input))
     if arguments.output is not None:
         parts = (entries_for(key, value, has_strings=True) for key, value in results.items())
         with atomic_output(arguments.output) as file:
