@@ -6,8 +6,10 @@
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
+#include <cstdio>
 
 #include "common.h"
+#include "runtime/data/pipeline.h"
 #include "runtime/queue.h"
 
 namespace flowstone::python {
@@ -40,6 +42,20 @@ void check_signals() {
   }
   PyGILState_Release(state);
   if (raised) std::rethrow_exception(raised);
+}
+
+void stop_for_numerics(const NumericsReport& report) {
+  std::fflush(nullptr);
+  const data::ForeignCall foreign;
+  in_python([&] {
+    nb::list places;
+    for (const auto& [caption, origin] : report.places)
+      places.append(nb::make_tuple(to_str(caption), to_str(origin)));
+    nb::list values;
+    for (const std::string& value : report.values) values.append(to_str(value));
+    nb::module_::import_("flowstone._framework.numerics")
+        .attr("stop")(to_str(report.summary), places, values);
+  });
 }
 
 std::string python_shape(const Shape& shape) {
@@ -308,16 +324,18 @@ void bind_session(nb::module_& module) {
           [](SessionHandle* self, const GraphHandle& graph, nb::object resolve,
              nb::object operation, int threads, int cpu_devices, bool allow_soft_placement,
              bool log_device_placement, int64_t timeout_ms, bool optimize, const std::string& job,
-             const std::vector<int>& gpus) {
-            const PlanOptions plans{
-                {cpu_devices, allow_soft_placement, job, gpus}, log_device_placement, optimize};
+             const std::vector<int>& gpus, bool check_numerics) {
+            const PlanOptions plans{{cpu_devices, allow_soft_placement, job, gpus},
+                                    log_device_placement,
+                                    optimize && !check_numerics,
+                                    check_numerics ? stop_for_numerics : nullptr};
             new (self) SessionHandle(graph, std::move(resolve), std::move(operation),
                                      {plans, threads, timeout_ms});
           },
           "graph"_a, "resolve"_a, "operation"_a, nb::kw_only(), "threads"_a = 0,
           "cpu_devices"_a = 1, "allow_soft_placement"_a = false, "log_device_placement"_a = false,
           "timeout_ms"_a = 0, "optimize"_a = true, "job"_a = "localhost",
-          "gpus"_a = std::vector<int>())
+          "gpus"_a = std::vector<int>(), "check_numerics"_a = false)
       .def("run", &SessionHandle::run, "fetches"_a.none(), "feed_dict"_a.none(), "timeout_ms"_a = 0)
       .def("repeat", &SessionHandle::repeat)
       .def("explain", &SessionHandle::explain, "fetches"_a, "feed_dict"_a.none())

@@ -172,6 +172,7 @@ class Session:
         optimize: bool = True,
         job: str = "localhost",
         gpus: Sequence[int] = (),
+        check_numerics: bool = False,
     ) -> None:
         """`resolve(key, is_feed)` gives the endpoint of a fetch or a feed key, or None for a
         composite one; endpoints are remembered. `operation(id)` gives an error its `op`.

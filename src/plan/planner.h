@@ -10,11 +10,15 @@
 
 namespace flowstone {
 
+struct NumericsReport;
+
 struct PlanOptions {
   Devices devices;
   bool log_device_placement = false;
   // Folding, merging, fusion and plans for particular shapes. Results are the same without.
   bool optimize = true;
+  // Checks every op for NaN and infinity, and is told of a fault. It needs `optimize` off.
+  void (*on_bad_numerics)(const NumericsReport&) = nullptr;
 };
 
 // The work on a request that holds for all shapes.

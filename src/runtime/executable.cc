@@ -31,11 +31,13 @@ ScalarProgram program_of(const Plan& plan, const Instruction& map) {
 }  // namespace
 
 Executable::Executable(Plan plan, std::vector<std::shared_ptr<Variable>> variables,
-                       std::span<const int> gpus, StateStore& store)
+                       std::span<const int> gpus, StateStore& store,
+                       std::unique_ptr<NumericsCheck::Subject> numerics)
     : plan_(std::move(plan)),
       variables_(std::move(variables)),
       gpus_(gpus.size()),
       store_(store),
+      numerics_(std::move(numerics)),
       restored_(restored_variables(plan_)) {
   for (const Instruction& instruction : plan_.instructions) {
     if (instruction.gpu != kNone && gpus_[instruction.gpu] == nullptr)

@@ -7,6 +7,7 @@
 
 #include "graph/kernel_context.h"
 #include "plan/plan.h"
+#include "runtime/numerics_check.h"
 #include "runtime/variable.h"
 
 namespace flowstone {
@@ -18,7 +19,7 @@ class Executable {
  public:
   // `gpus` are the session's, as in Devices. Only those that the plan uses are started.
   Executable(Plan plan, std::vector<std::shared_ptr<Variable>> variables, std::span<const int> gpus,
-             StateStore& store);
+             StateStore& store, std::unique_ptr<NumericsCheck::Subject> numerics = nullptr);
   Executable(const Executable&) = delete;
   Executable& operator=(const Executable&) = delete;
   ~Executable();
@@ -39,7 +40,8 @@ class Executable {
   std::vector<std::shared_ptr<Variable>> variables_;
   std::vector<const Backend*> gpus_;  // null for one that no instruction uses
   StateStore& store_;
-  std::vector<std::unique_ptr<CompiledMap>> maps_;  // by instruction
+  std::unique_ptr<NumericsCheck::Subject> numerics_;  // null unless they are checked
+  std::vector<std::unique_ptr<CompiledMap>> maps_;    // by instruction
   std::vector<int> restored_;
 
   std::mutex mutex_;

@@ -68,6 +68,10 @@ Executor::Executor(const Executable& executable)
     std::sort(state.locks.begin(), state.locks.end());
     state.locks.resize(std::unique(state.locks.begin(), state.locks.end()) - state.locks.begin());
   }
+  if (executable.numerics_) {
+    numerics_ = std::make_unique<NumericsCheck>(*executable.numerics_, plan_, slots_,
+                                                executable.variables_);
+  }
 }
 
 void Executor::run(std::span<Tensor> feeds, std::span<Tensor> results, Caller& caller) {
@@ -75,7 +79,8 @@ void Executor::run(std::span<Tensor> feeds, std::span<Tensor> results, Caller& c
   caller_ = &caller;
   trace_ = caller.trace();
   if (trace_ != nullptr && !trace_->follows(plan_)) trace_ = nullptr;
-  is_plain_ = trace_ == nullptr && !transfers_;
+  is_plain_ = trace_ == nullptr && !transfers_ && !numerics_;
+  if (numerics_) numerics_->begin_run();
   if (transfers_) {
     run_with_devices(results);
   } else {
@@ -83,14 +88,30 @@ void Executor::run(std::span<Tensor> feeds, std::span<Tensor> results, Caller& c
     keep_claims();
     collect(results);
   }
+  if (numerics_) numerics_->end_run();
   for (int slot : plan_.feeds) slots_[slot].reset();
 }
 
 inline bool Executor::traced_step(int at, bool is_early) {
   if (is_plain_) [[likely]]
     return step(at, is_early);
+  return numerics_ ? checked_step(at, is_early) : timed_step(at, is_early);
+}
+
+bool Executor::checked_step(int at, bool is_early) {
+  const Instruction& instruction = plan_.instructions[at];
+  if (flags_[instruction.guard] == 0) return step(at, is_early);
+  const std::vector<Tensor> inputs = numerics_->inputs_of(instruction);
+  if (!timed_step(at, is_early)) return false;
+  // The results of an op that has failed on a GPU mean nothing.
+  if (transfers_) transfers_->settle();
+  numerics_->inspect(instruction, inputs, flags_);
+  return true;
+}
+
+bool Executor::timed_step(int at, bool is_early) {
   if (transfers_) return step_with_devices(at, is_early);
-  if (flags_[plan_.instructions[at].guard] == 0) return step(at, is_early);
+  if (trace_ == nullptr || flags_[plan_.instructions[at].guard] == 0) return step(at, is_early);
   const Trace::Scope timed(*trace_, plan_.instructions[at], slots_);
   return step(at, is_early);
 }
@@ -222,6 +243,9 @@ void Executor::wait_at(int at) {
     // Only this instruction's signal wakes the thread, so others are looked at more often.
     cache.awaited->wait(cache.changes_seen, std::chrono::milliseconds(others_wait ? 2 : 50));
   } while (!step(at, false));
+  if (numerics_)
+    numerics_->inspect(plan_.instructions[at], numerics_->inputs_of(plan_.instructions[at]),
+                       flags_);
 }
 
 // Runs a later barrier out of turn if it does not need the waiting instruction or a loop. Slots are
@@ -368,8 +392,10 @@ void Executor::pass_values(const Instruction& instruction) {
   for (std::size_t i = 0; i < in_transit_.size(); ++i)
     slots_[instruction.outputs[i]] = std::move(in_transit_[i]);
   in_transit_.clear();
-  if (transfers_) [[unlikely]]
-    transfers_->forget(instruction.outputs);
+  if (is_plain_) [[likely]]
+    return;
+  if (transfers_) transfers_->forget(instruction.outputs);
+  if (numerics_) numerics_->pass(instruction);
 }
 
 void Executor::collect(std::span<Tensor> results) {

@@ -39,6 +39,8 @@ class Executor {
   // For what does not jump. False if a kernel has to wait.
   bool step(int at, bool is_early);
   bool traced_step(int at, bool is_early);
+  bool timed_step(int at, bool is_early);
+  bool checked_step(int at, bool is_early);
   void run_blocks(int at);
   void settle(const Instruction& instruction, Handle attempt);
   void keep_claims();
@@ -70,14 +72,15 @@ class Executor {
   const Plan& plan_;
   Caller* caller_ = nullptr;
   Trace* trace_ = nullptr;  // null unless this run is profiled
-  bool is_plain_ = true;    // neither profiled nor with GPUs
+  bool is_plain_ = true;    // not profiled, not checked and without GPUs
   std::vector<Tensor> slots_;
   std::vector<char> flags_;
   // The latest comes first, and goes after any attempt in `states_`, so elements return in order.
   std::forward_list<std::shared_ptr<Claim>> claims_;
   std::vector<State> states_;
   std::vector<Tensor> in_transit_;
-  std::unique_ptr<Transfers> transfers_;  // null unless the session has GPUs
+  std::unique_ptr<Transfers> transfers_;     // null unless the session has GPUs
+  std::unique_ptr<NumericsCheck> numerics_;  // null unless they are checked
 };
 
 }  // namespace flowstone

@@ -6,7 +6,9 @@ namespace flowstone {
 
 Instance::Instance(std::shared_ptr<const Function> function, const PlanOptions& options,
                    Storage& session)
-    : function_(std::move(function)), session_(session), runner_(*function_->body, options, *this) {
+    : function_(std::move(function)),
+      session_(session),
+      runner_(*function_->body, options, *this, /*is_function=*/true) {
   request_.feeds.append(function_->arguments);
   request_.fetches.append(function_->results);
   for (Node* target : function_->targets) request_.fetches.push_back({target, Request::kTarget});

@@ -54,7 +54,8 @@ Runner::Choice Runner::choose(const Request& request, std::span<const Tensor> fe
   check_feeds(request, feeds);
   const std::lock_guard lock(mutex_);
   PlanCache::Entry& entry = entry_for(request, {});
-  if (!entry.stages && !entry.first.executable && !entry.generic) {
+  // A check of numerics follows values within one plan.
+  if (numerics_.stop == nullptr && !entry.stages && !entry.first.executable && !entry.generic) {
     if (std::optional<Stages> stages = planner_.split(request, entry.draft)) {
       entry.stages = std::make_shared<Stages>(std::move(*stages));
       entry.draft = {};
@@ -95,8 +96,13 @@ std::shared_ptr<Executable> Runner::make(const Request& request, Draft& draft,
   variables.reserve(plan.variables.size());
   for (const Plan::Variable& variable : plan.variables)
     variables.push_back(storage_.variable_of(*variable.node));
+  std::unique_ptr<NumericsCheck::Subject> numerics;
+  if (numerics_.stop != nullptr) {
+    numerics = std::make_unique<NumericsCheck::Subject>(numerics_);
+    numerics->request = request;
+  }
   return std::make_shared<Executable>(std::move(plan), std::move(variables),
-                                      planner_.devices().gpus, storage_);
+                                      planner_.devices().gpus, storage_, std::move(numerics));
 }
 
 void Runner::forget_plans() {

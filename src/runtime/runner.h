@@ -18,8 +18,11 @@ class Storage : public StateStore {
 // Makes and keeps the plans of one graph: a session's own, or a function's body.
 class Runner {
  public:
-  Runner(Graph& graph, const PlanOptions& options, Storage& storage)
-      : storage_(storage), planner_(graph, options), plans_(options.optimize) {}
+  Runner(Graph& graph, const PlanOptions& options, Storage& storage, bool is_function = false)
+      : storage_(storage),
+        planner_(graph, options),
+        plans_(options.optimize),
+        numerics_{.stop = options.on_bad_numerics, .graph = &graph, .is_function = is_function} {}
 
   // Both check the feeds. Thread-safe.
   void run(const Request& request, std::span<Tensor> feeds, std::span<Tensor> results,
@@ -46,6 +49,7 @@ class Runner {
   std::mutex mutex_;
   Planner planner_;
   PlanCache plans_;
+  NumericsCheck::Subject numerics_;
   int revision_ = 0;
 };
 

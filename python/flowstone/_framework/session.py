@@ -69,6 +69,7 @@ class Session:
         self._job: str = self._server._job if self._server else "localhost"
         self._host = f"/job:{self._job}/replica:0/task:0"
         options = {**_engine_options(config), "job": self._job}
+        options["check_numerics"] = os.environ.get("FLOWSTONE_CHECK_NUMERICS") == "1"
         self._graph = graph
         self._config = config
         self._cpus = options["cpu_devices"] = devices.count_cpus(config)

@@ -21,6 +21,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-m", action="store_true", dest="is_module", help="PROGRAM is a module, as for python -m"
     )
     parser.add_argument(
+        "--check-numerics",
+        action="store_true",
+        help="stop at the first op that turns finite inputs into NaN or infinity",
+    )
+    parser.add_argument(
         "--profile", action="store_true", help="at the end, show on stderr where the time went"
     )
     parser.add_argument(
@@ -36,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PROGRAM",
         help="a script, an .ipynb notebook or a module, and its arguments",
     )
-    parser.usage = "%(prog)s [-h] [-m] [--profile] PROGRAM [ARGUMENT ...]"
+    parser.usage = "%(prog)s [-h] [-m] [--check-numerics | --profile] PROGRAM [ARGUMENT ...]"
 
 
 def _start_profile(rows: int | None, trace_path: str | None) -> None:
@@ -137,7 +142,11 @@ def main(arguments: argparse.Namespace) -> int:
         pieces = (_load_module if arguments.is_module else _load_file)(sys.argv[0], names)
         rows, trace_path = arguments.profile_rows, arguments.profile_trace
         if arguments.profile or rows is not None or trace_path is not None:
+            if arguments.check_numerics:
+                raise _CannotStart("--check-numerics changes the times, so cannot be profiled")
             _start_profile(rows, trace_path)
+        if arguments.check_numerics:
+            os.environ["FLOWSTONE_CHECK_NUMERICS"] = "1"  # for the program's workers too
         for code in pieces:
             exec(code, names)
     except _CannotStart as error:
