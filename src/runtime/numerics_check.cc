@@ -90,25 +90,41 @@ NumericsCheck::NumericsCheck(const Subject& subject, const Plan& plan,
   find_uses();
 }
 
-// A value may be discarded if all that is computed from it ends in selects.
+NumericsCheck::Use NumericsCheck::use_of_outputs(const Instruction& instruction) const {
+  Use use = Use::kUnused;
+  for (const int slot : instruction.outputs) use = std::max(use, uses_[slot]);
+  return use;
+}
+
+NumericsCheck::Use NumericsCheck::use_of_inputs(const Instruction& instruction) const {
+  if (!computes(instruction)) return Use::kKept;
+  const Node& node = *instruction.node;
+  if (leaves_elements_alone(node)) return Use::kSideways;
+  const bool may_discard = is_select(node) || use_of_outputs(instruction) == Use::kMayBeDiscarded;
+  return may_discard && node.op->effect == Effect::kNone ? Use::kMayBeDiscarded : Use::kKept;
+}
+
+// A value may be discarded if all that is computed from it ends in selects or goes into branches.
 void NumericsCheck::find_uses() {
+  std::vector<const Instruction*> producers(uses_.size());
+  for (const Instruction& instruction : plan_.instructions) {
+    for (const int slot : instruction.outputs) producers[slot] = &instruction;
+  }
   for (const Plan::Fetch& fetch : plan_.fetches) {
     if (fetch.slot != kNone) uses_[fetch.slot] = Use::kKept;
   }
   for (auto at = plan_.instructions.rbegin(); at != plan_.instructions.rend(); ++at) {
-    Use of_outputs = Use::kUnused;
-    for (const int slot : at->outputs) of_outputs = std::max(of_outputs, uses_[slot]);
-    Use use = Use::kKept;
-    if (computes(*at) && leaves_elements_alone(*at->node)) {
-      use = Use::kSideways;
-    } else if (computes(*at) && at->node->op->effect == Effect::kNone) {
-      if (is_select(*at->node) || of_outputs == Use::kMayBeDiscarded) use = Use::kMayBeDiscarded;
-    }
+    const Use use = use_of_inputs(*at);
     for (const int slot : at->inputs) {
-      if (slot != kNone) uses_[slot] = std::max(uses_[slot], use);
+      if (slot == kNone) continue;
+      const Instruction* producer = producers[slot];
+      const bool enters_branch = computes(*at) && producer != nullptr &&
+                                 producer->frame == at->frame && producer->guard != at->guard;
+      uses_[slot] =
+          std::max(uses_[slot], enters_branch ? std::min(use, Use::kMayBeDiscarded) : use);
     }
     // An op that runs for none of its results answers for all of them.
-    if (of_outputs != Use::kUnused) continue;
+    if (use_of_outputs(*at) != Use::kUnused) continue;
     for (const int slot : at->outputs) uses_[slot] = Use::kKept;
   }
 }
@@ -165,6 +181,7 @@ void NumericsCheck::inspect(const Instruction& instruction, std::span<const Tens
 
 void NumericsCheck::pass(const Instruction& instruction) {
   std::vector<Mark> passed;
+  passed.reserve(instruction.inputs.size());
   for (const int slot : instruction.inputs) passed.push_back(marks_[slot]);
   for (std::size_t i = 0; i < passed.size(); ++i) marks_[instruction.outputs[i]] = passed[i];
 }
@@ -220,6 +237,10 @@ NumericsCheck::Mark NumericsCheck::trace(const Node& node, std::span<const Tenso
 void NumericsCheck::inspect_op(const Instruction& instruction, std::span<const Tensor> inputs) {
   const Node& node = *instruction.node;
   std::vector<Mark> marks = marks_of(instruction, inputs);
+  for (const Mark& mark : marks) {
+    if (mark.is(Cause::Kind::kComputed) && use_of_inputs(instruction) == Use::kKept)
+      stop(*mark.cause);
+  }
   if (const Resource* container = container_of(node, inputs)) {
     Mark& stored = stored_[container];
     for (const Mark& mark : marks) stored.take_if_worse(mark);

@@ -57,6 +57,8 @@ class NumericsCheck {
   // What the plan does with a slot. Later ones prevail.
   enum class Use : char { kUnused, kSideways, kMayBeDiscarded, kKept };
 
+  Use use_of_outputs(const Instruction& instruction) const;
+  Use use_of_inputs(const Instruction& instruction) const;
   void find_uses();
   Tensor value_of(int variable) const;
   static Mark source(Cause::Kind kind, const Node* node, std::string_view what,

@@ -166,6 +166,13 @@ def test_a_select_is_judged_by_what_it_lets_through(session, found, where):
     assert "'Log' (Log) produced infinity" in found(y, {limit: -1})
 
 
+def test_a_value_for_a_branch_counts_if_that_is_taken(session, found):
+    is_taken, inverse = tf.placeholder(tf.bool, []), 1 / tf.constant(0.0) + 1
+    y = tf.cond(is_taken, lambda: inverse > 0, lambda: tf.constant(False))
+    assert not session.run(y, {is_taken: False})
+    assert "(RealDiv) produced infinity" in found(y, {is_taken: True})
+
+
 def test_healthy_programs_run(session):
     x = tf.Variable([[0.0, -2.0, 3.0]])
     best = tf.Variable(np.inf, trainable=False)
