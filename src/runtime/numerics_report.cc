@@ -5,10 +5,10 @@
 #include <cstring>
 #include <limits>
 
-#include "autodiff/twins.h"
-
 namespace flowstone {
 namespace {
+
+constexpr std::string_view kGradientScope = "_grad/";
 
 // Without the sign, the bits of an infinity lie above all numbers' and below any NaN's.
 template <class Bits>
