@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/contains.h"
 #include "graph/op.h"
 #include "plan/passes.h"
 #include "plan/uses.h"
@@ -20,8 +21,6 @@ constexpr std::size_t kMostCopies = 4;
 // In instructions. Further on, the other inputs would have left the cache.
 constexpr int kFarthestSibling = 32;
 
-bool has(const Ids& ids, int id) { return std::count(ids.begin(), ids.end(), id) > 0; }
-
 // A value that is broadcast would be computed again for every repetition.
 bool is_worth_inlining(const Shape& producer, const Shape& consumer) {
   return producer == consumer || producer.size() == 1 ||
@@ -33,7 +32,7 @@ void finish(Instruction& map) {
   Ids made;
   std::reverse(map.calls.begin(), map.calls.end());
   for (MapCall& call : std::exchange(map.calls, {})) {
-    if (has(made, call.output)) continue;
+    if (contains(made, call.output)) continue;
     made.push_back(call.output);
     map.calls.push_back(std::move(call));
   }

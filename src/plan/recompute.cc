@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "core/contains.h"
 #include "plan/passes.h"
 #include "plan/uses.h"
 
@@ -24,15 +25,13 @@ constexpr int64_t kLeastElements = 1 << 10;
 constexpr int64_t kLeastRepeats = 8;
 constexpr std::size_t kMostCalls = 96;
 
-bool has(const Ids& ids, int id) { return std::count(ids.begin(), ids.end(), id) > 0; }
-
 // Drops the calls that no output needs.
 void tidy(Instruction& map) {
   Ids needed = map.outputs;
   for (auto call = map.calls.rbegin(); call != map.calls.rend(); ++call) {
-    if (has(needed, call->output)) needed.append(call->inputs);
+    if (contains(needed, call->output)) needed.append(call->inputs);
   }
-  std::erase_if(map.calls, [&](const MapCall& call) { return !has(needed, call.output); });
+  std::erase_if(map.calls, [&](const MapCall& call) { return !contains(needed, call.output); });
   list_inputs(map);
   if (!map.calls.empty()) map.node = map.calls.back().node;
 }
@@ -107,15 +106,15 @@ class Recomputation {
     Ids lacking = {slot};
     std::size_t found = 0;
     for (auto call = map.calls.rbegin(); call != map.calls.rend(); ++call) {
-      if (!has(lacking, call->output)) continue;
+      if (!contains(lacking, call->output)) continue;
       const std::optional<int> cost = cost_of(*call);
       if (!cost || (budget -= *cost) < 0) return {};
       calls.insert(calls.begin(), *call);
       ++found;
       for (const int input : call->inputs) {
-        const bool is_at_hand = has(reader.inputs, input) ||
-                                (has(map.inputs, input) && is_small(input, shape_of(slot)));
-        if (!is_at_hand && !has(lacking, input)) lacking.push_back(input);
+        const bool is_at_hand = contains(reader.inputs, input) ||
+                                (contains(map.inputs, input) && is_small(input, shape_of(slot)));
+        if (!is_at_hand && !contains(lacking, input)) lacking.push_back(input);
       }
     }
     return found == lacking.size() ? calls : std::vector<MapCall>();
@@ -134,7 +133,7 @@ class Recomputation {
           reader.gpu != map.gpu) {
         return false;
       }
-      if (!has(reader.inputs, slot)) {  // it has since stopped reading it
+      if (!contains(reader.inputs, slot)) {  // it has since stopped reading it
         copies.emplace_back();
         continue;
       }
@@ -165,7 +164,7 @@ class Recomputation {
     const Ids before = reader.inputs;
     tidy(reader);
     for (const int slot : reader.inputs) {
-      if (!has(before, slot) && !has(readers_[slot], at)) readers_[slot].push_back(at);
+      if (!contains(before, slot) && !contains(readers_[slot], at)) readers_[slot].push_back(at);
     }
   }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <forward_list>
 
+#include "core/hash.h"
 #include "graph/inference.h"
 #include "graph/op.h"
 
@@ -10,8 +11,6 @@ namespace flowstone {
 namespace {
 
 constexpr std::size_t kBytesHashed = 256;
-
-std::size_t mix(std::size_t hash, std::size_t more) { return (hash ^ more) * 0x9E3779B97F4A7C15U; }
 
 std::size_t hash_of(const Tensor& value) {
   std::size_t hash = mix(static_cast<std::size_t>(value.dtype()), value.size());

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/contains.h"
 #include "graph/flow_context.h"
 #include "graph/op.h"
 #include "graph/typing.h"
@@ -9,8 +10,6 @@
 
 namespace flowstone {
 namespace {
-
-bool has(const Ids& ids, int id) { return std::count(ids.begin(), ids.end(), id) > 0; }
 
 bool is_named_after(const Node& node, const Node& variable, std::string_view suffix) {
   const std::string_view name = node.name;
@@ -78,13 +77,13 @@ void note_effects(Subgraph& subgraph, int unit) {
   for (std::size_t i = 0; i < node.inputs.size(); ++i) {
     if (!arguments[i]->is_ref && !arguments[i]->is_var) continue;
     const int variable = variable_behind(subgraph, node, node.inputs[i]);
-    if (has(subgraph.units[unit].writes, variable)) {
+    if (contains(subgraph.units[unit].writes, variable)) {
       refuse(node, Code::kInvalidArgument,
              text("it is given '{}' twice to write to", subgraph.variables[variable]->name));
     }
     for (int writer = unit; writer != kNone;) {
       Unit& current = subgraph.units[writer];
-      if (!has(current.writes, variable)) current.writes.push_back(variable);
+      if (!contains(current.writes, variable)) current.writes.push_back(variable);
       writer = subgraph.frames[current.frame].unit;
     }
   }
@@ -96,7 +95,7 @@ int outermost_reader(const Subgraph& subgraph, int unit, int variable) {
     unit = subgraph.frames[subgraph.units[unit].frame].unit;
   while (subgraph.units[unit].frame != 0) {
     const Frame& frame = subgraph.frames[subgraph.units[unit].frame];
-    if (frame.has_barrier || has(subgraph.units[frame.unit].writes, variable)) break;
+    if (frame.has_barrier || contains(subgraph.units[frame.unit].writes, variable)) break;
     unit = frame.unit;
   }
   return unit;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/hash.h"
+
 namespace flowstone {
 namespace {
 
@@ -26,11 +28,6 @@ constexpr double kFullExcess = 0.25;
 // With the executor's share.
 constexpr std::size_t kBytesPerSlot = sizeof(Slot) + sizeof(Tensor);
 constexpr std::size_t kBytesPerInstruction = 3000;
-
-std::size_t mix(std::size_t hash, std::size_t more) {
-  hash = (hash + more) * 0x9E3779B97F4A7C15U;
-  return hash ^ hash >> 32;
-}
 
 std::size_t hash_of_shapes(std::span<const Tensor> feeds) {
   std::size_t hash = 0;

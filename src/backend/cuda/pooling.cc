@@ -58,7 +58,8 @@ void launch(Gpu& gpu, Task task, const Geometry& g, const Tensor& from, const Te
                          static_cast<int>(g.window.pad_before[axis])});
   }
   const int64_t blocks = std::min((written.size() + kThreads - 1) / kThreads, kMostBlocks);
-  gpu.launch(gpu.kernel(leading_lines(from.dtype()), {"prelude", "pooling"}), {blocks}, {kThreads}, arguments);
+  gpu.launch(gpu.kernel(leading_lines(from.dtype()), {"prelude", "pooling"}), {blocks}, {kThreads},
+             arguments);
 }
 
 // An average as cuDNN takes it. Its bytes identify it.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/contains.h"
 #include "ops/text/common.h"
 
 namespace flowstone {
@@ -38,8 +39,6 @@ Dims normalized_axes(Dims axes, int rank) {
   return axes;
 }
 
-bool has(const Dims& axes, int64_t axis) { return std::count(axes.begin(), axes.end(), axis) > 0; }
-
 void reduce_join_shape(ShapeContext& c) {
   const Shape& input = c.input(0);
   const bool keep_dims = c.attr("keep_dims").as_bool();
@@ -51,7 +50,7 @@ void reduce_join_shape(ShapeContext& c) {
   const Dims axes = normalized_axes(*listed, input.rank());
   Dims dims;
   for (int axis = 0; axis < input.rank(); ++axis) {
-    if (keep_dims || !has(axes, axis)) dims.push_back(has(axes, axis) ? 1 : input[axis]);
+    if (keep_dims || !contains(axes, axis)) dims.push_back(contains(axes, axis) ? 1 : input[axis]);
   }
   c.set_output(0, dims);
 }
@@ -64,7 +63,7 @@ void reduce_join(KernelContext& k) {
   const Dims axes = normalized_axes(k.input(1).to_ints(), input.rank());
   Dims order;
   for (int axis = 0; axis < input.rank(); ++axis) {
-    if (!has(axes, axis)) order.push_back(axis);
+    if (!contains(axes, axis)) order.push_back(axis);
   }
   for (std::size_t i = axes.size(); i-- > 0;) order.push_back(axes[i]);
   const Tensor ordered = k.transposed(input, order);
