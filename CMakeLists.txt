@@ -103,6 +103,10 @@ elseif(FLOWSTONE_TESTS)
   add_custom_target(cuda_tests)
 endif()
 
+if(FLOWSTONE_SANITIZE AND FLOWSTONE_PYTHON)
+  add_subdirectory(tests/sanitize sanitize)
+endif()
+
 if(FLOWSTONE_BENCHMARKS)
   find_package(benchmark REQUIRED)
   add_executable(kernel_benchmarks bench/kernels.cc)

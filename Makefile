@@ -1,6 +1,7 @@
 # make          install what is missing and build into .venv
 # make demo     train a convolutional network on Fashion-MNIST
 # make test     run the C++ and Python tests
+# make sanitize run tests under AddressSanitizer with UndefinedBehaviorSanitizer, and ThreadSanitizer
 # make test-gpu hold the op table and the examples on a GPU against the CPU's answers
 # make cuda     install NVIDIA's libraries and headers into .venv, in place of a CUDA toolkit
 # make lint     run clang-format, clang-tidy, ruff and mypy; `make format` fixes what it can
@@ -57,7 +58,7 @@ missing=$$(for package in $(1); do \
 endef
 
 .PHONY: build packages dataset mpi linters demo test lint format docs wheel bench sweep compat peers clean
-.PHONY: scaling cuda test-gpu unpacked-wheel
+.PHONY: scaling cuda test-gpu unpacked-wheel sanitizers sanitize
 .NOTPARALLEL:
 
 build: build/build.ninja
@@ -75,6 +76,9 @@ mpi:
 linters:
 	$(call install_packages,clang-format clang-tidy libbenchmark-dev)
 
+sanitizers:
+	$(call install_packages,clang libclang-rt-dev llvm)
+
 # The install only points at python/. The extension is built there by the rules above.
 .venv/installed: pyproject.toml | packages
 	$(PYTHON) -m venv .venv
@@ -83,6 +87,9 @@ linters:
 
 build/build.ninja: .venv/installed
 	$(CONFIGURE) -B build -DFLOWSTONE_IN_PLACE=ON
+
+build/address/build.ninja build/thread/build.ninja: build/%/build.ninja: .venv/installed | sanitizers
+	$(CONFIGURE) -B build/$* -DCMAKE_CXX_COMPILER=clang++ -DFLOWSTONE_SANITIZE=$* -DFLOWSTONE_CUDA=OFF
 
 # The last three hold headers that the libraries' own include.
 cuda: build/build.ninja
@@ -105,6 +112,12 @@ test: dataset mpi build
 	build/api_tests --gtest_brief=1
 	FLOWSTONE_BUILD=build $(BIN)/pytest -q --ignore tests/python/cuda
 	$(BIN)/python tests/cuda_double/check.py build $(JOBS)
+
+sanitize: sanitize-address sanitize-thread
+
+sanitize-%: build/%/build.ninja
+	cmake --build build/$* -j $(JOBS) --target engine_tests api_tests sanitized_python
+	$(BIN)/python tests/sanitize/run.py $*
 
 test-gpu: $(FLOWSTONE)
 	$(RUN) tests/gpu/run.py

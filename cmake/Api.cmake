@@ -9,8 +9,11 @@ target_compile_features(flowstone PUBLIC cxx_std_20)
 target_include_directories(flowstone PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                             $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(flowstone PRIVATE flowstone_engine)
-target_link_options(flowstone PRIVATE LINKER:--no-undefined
-                    LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/api.map)
+target_link_options(flowstone PRIVATE LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/api.map)
+# A sanitizer's runtime is part of the program, not of the library.
+if(NOT FLOWSTONE_SANITIZE)
+  target_link_options(flowstone PRIVATE LINKER:--no-undefined)
+endif()
 set_target_properties(
   flowstone PROPERTIES VERSION ${PROJECT_VERSION}
                        SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})

@@ -26,3 +26,5 @@ endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O1 -gline-tables-only -fno-omit-frame-pointer -DNDEBUG")
 add_compile_options(-fsanitize=${sanitizers})
 add_link_options(-fsanitize=${sanitizers})
+# Not every file has the same options.
+set(CMAKE_DISABLE_PRECOMPILE_HEADERS ON)
