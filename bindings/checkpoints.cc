@@ -56,6 +56,7 @@ void bind_checkpoints(nb::module_& module) {
   module.def("write_atomically", [](nb::handle path, const nb::bytes& content) {
     write_atomically(to_bytes(path), {content.c_str(), content.size()});
   });
+  module.def("sync_path", [](nb::handle path) { sync_path(to_bytes(path)); });
   module.def("read_checkpoint_state", read_state);
   module.def("write_checkpoint_state", write_state);
   module.def("latest_checkpoint", [](nb::handle directory, nb::handle name) -> nb::object {

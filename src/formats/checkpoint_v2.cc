@@ -129,7 +129,9 @@ void commit_under_spare_names(const fs::path& prefix, const Records& records,
       // FAT and many mounted cloud drives have no links.
       if (link(data[shard].c_str(), spare.c_str()) != 0) fs::copy_file(data[shard], spare, error);
       if (error) fail_on_file("write", spare, error.value());
+      sync_path(spare);
     }
+    sync_path(prefix.parent_path());
     rename_file(index.flushed(), index_path(prefix));
   } catch (const Error&) {
     remove_data_files(prefix, shards);

@@ -13,6 +13,8 @@
 namespace flowstone {
 namespace {
 
+[[maybe_unused]] constexpr ssize_t kLeastEarlyWrite = 1 << 18;
+
 Code code_of(int error_number) {
   switch (error_number) {
     case ENOENT:
@@ -38,6 +40,14 @@ Code code_of(int error_number) {
     default:
       return Code::kUnknown;
   }
+}
+
+// Zero, or the errno. Some mounted drives cannot sync, which is no reason to refuse a save.
+int sync_descriptor(int descriptor) {
+  while (fsync(descriptor) != 0) {
+    if (errno != EINTR) return errno == EINVAL || errno == ENOTSUP || errno == ENOSYS ? 0 : errno;
+  }
+  return 0;
 }
 
 }  // namespace
@@ -99,13 +109,22 @@ void AtomicFile::write_at(std::uint64_t offset, std::string_view bytes) const {
         pwrite(descriptor_, bytes.data(), bytes.size(), static_cast<off_t>(offset));
     if (count < 0 && errno == EINTR) continue;
     if (count < 0) fail_on_file("write", path_, errno);
+#ifdef SYNC_FILE_RANGE_WRITE
+    // The disk starts on this piece while the next is written, so flushed() waits for less.
+    if (count >= kLeastEarlyWrite) {
+      sync_file_range(descriptor_, static_cast<off_t>(offset), count, SYNC_FILE_RANGE_WRITE);
+    }
+#endif
     bytes.remove_prefix(count);
     offset += count;
   }
 }
 
 const std::filesystem::path& AtomicFile::flushed() const {
-  // Network file systems report a full disk only when a descriptor is closed.
+  if (const int error_number = sync_descriptor(descriptor_)) {
+    fail_on_file("write", path_, error_number);
+  }
+  // Some network file systems report a full disk only when a descriptor is closed.
   const int copy = dup(descriptor_);
   if (copy < 0 || close(copy) != 0) fail_on_file("write", path_, errno);
   return partial_;
@@ -125,6 +144,16 @@ void rename_file(const std::filesystem::path& from, const std::filesystem::path&
   if (std::rename(from.c_str(), to.c_str()) != 0) {
     fail_on_file(text("rename {} to", from.native()), to, errno);
   }
+  sync_path(to.parent_path());
+}
+
+void sync_path(const std::filesystem::path& path) {
+  check_path(path);
+  const int descriptor = open(path.empty() ? "." : path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0 && errno == EACCES) return;  // a folder may be writable but not readable
+  const int error_number = descriptor < 0 ? errno : sync_descriptor(descriptor);
+  if (descriptor >= 0) close(descriptor);
+  if (error_number != 0) fail_on_file("write", path, error_number);
 }
 
 }  // namespace flowstone

@@ -35,7 +35,7 @@ class AtomicFile {
 
   // Threads may write different ranges at once.
   void write_at(std::uint64_t offset, std::string_view bytes) const;
-  // Where the bytes are, once all errors of writing them have been raised.
+  // Where the bytes are, once they are on the disk and all errors of writing have been raised.
   const std::filesystem::path& flushed() const;
   void commit();
 
@@ -49,6 +49,10 @@ class AtomicFile {
 
 void write_atomically(const std::filesystem::path& path, std::string_view bytes);
 
+// The new name is on the disk when this returns, so a power cut keeps renames in their order.
 void rename_file(const std::filesystem::path& from, const std::filesystem::path& to);
+
+// Waits until a file's bytes, or a folder's names, are on the disk.
+void sync_path(const std::filesystem::path& path);
 
 }  // namespace flowstone

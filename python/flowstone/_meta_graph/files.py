@@ -21,6 +21,15 @@ def write_message(path: Any, message: Any, as_text: bool) -> None:
     _engine.write_atomically(os.fsencode(path), content)
 
 
+def sync_folder(folder: Any) -> None:
+    """Waits until the folder's name, and everything in it, is on the disk."""
+    top = os.path.abspath(os.fsencode(folder))
+    for parent, _, names in os.walk(top):
+        for name in (*names, b""):
+            _engine.sync_path(os.path.join(parent, name))
+    _engine.sync_path(os.path.dirname(top))
+
+
 def read_message(path: Any, kind: Any, is_whole: Callable[[Any], bool]) -> Any:
     """`is_whole` tells a real message from an empty file, or one of another kind."""
     from google.protobuf import text_format
@@ -45,6 +54,8 @@ def read_message(path: Any, kind: Any, is_whole: Callable[[Any], bool]) -> Any:
         reason = "it holds no graph"
     except UnicodeDecodeError:
         reason = "it is cut short, damaged or of another kind"
+    except RecursionError:
+        reason = "its messages nest too deeply"
     except (text_format.ParseError, DecodeError) as error:
         reason = str(error)[:200]
     raise errors.DataLossError(

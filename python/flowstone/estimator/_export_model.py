@@ -10,6 +10,8 @@ from collections.abc import Mapping
 from typing import Any
 
 import flowstone as tf
+from flowstone import _engine
+from flowstone._meta_graph.files import sync_folder
 
 
 def _signatures(receiver: Any, outputs: Mapping[str, Any]) -> dict[str, Any]:
@@ -64,6 +66,8 @@ def write_saved_model(
             target = os.path.join(draft, "assets.extra", os.fsdecode(name))
             os.makedirs(os.path.dirname(target), exist_ok=True)
             shutil.copyfile(source, target)
+        sync_folder(draft)
         folder = _unused_folder(base)
         os.rename(draft, folder)
+    _engine.sync_path(os.fsencode(base))
     return os.fsencode(folder)

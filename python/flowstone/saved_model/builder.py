@@ -10,7 +10,7 @@ from typing import Any
 
 import flowstone as tf
 from flowstone import _messages
-from flowstone._meta_graph.files import write_message
+from flowstone._meta_graph.files import sync_folder, write_message
 from flowstone.saved_model import constants, signature_constants, tag_constants
 from flowstone.saved_model.signature_def_utils import predict_signature_def
 
@@ -126,6 +126,7 @@ class SavedModelBuilder:
         )
         path = os.path.join(self._folder, name)
         with self._emptied_on_failure():
+            sync_folder(self._folder)
             write_message(path, self._model, as_text)
         self._is_saved = True
         return os.fsencode(path)

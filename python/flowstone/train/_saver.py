@@ -12,6 +12,7 @@ from typing import Any
 
 import flowstone as tf
 from flowstone import _messages, errors
+from flowstone._meta_graph.files import sync_folder
 from flowstone.train import _checkpoint_files as files
 from flowstone.train import _saver_graph as nodes
 from flowstone.train._checkpoint_files import Path
@@ -221,6 +222,7 @@ class Saver:
         if folder and not os.path.isdir(folder):
             try:
                 os.mkdir(folder)
+                sync_folder(folder)
             except FileNotFoundError:
                 message = f"Parent directory of {prefix} doesn't exist, can't save."
                 raise ValueError(message) from None
