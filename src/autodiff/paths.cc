@@ -57,9 +57,9 @@ FlowContext* Paths::region_of(FlowContext* context) const {
 }
 
 // `saved` gets the values that reach the ys by way of a stack.
-std::unordered_set<const Node*> Paths::find_ancestors(
+std::unordered_set<Node*> Paths::find_ancestors(
     std::vector<std::pair<Output, Node*>>& saved) const {
-  std::unordered_set<const Node*> ancestors;
+  std::unordered_set<Node*> ancestors;
   for (std::vector<Output> stack = request_.ys; !stack.empty();) {
     Node& node = *stack.back().node;
     const bool ends_here = !carries_gradient(stack.back()) || is_stopped(stack.back());
@@ -78,18 +78,22 @@ std::unordered_set<const Node*> Paths::find_ancestors(
   return ancestors;
 }
 
-std::vector<Node*> Paths::find_descendants(const std::unordered_set<const Node*>& ancestors) {
+std::vector<Node*> Paths::find_descendants(const std::unordered_set<Node*>& ancestors) {
+  // A node's own list mixes the consumers of all its outputs, of which a Split has many.
+  std::unordered_multimap<decltype(Output().key()), Node*> consumers;
+  for (Node* node : ancestors) {
+    if (stops_gradient(*node)) continue;
+    for (const Output input : node->inputs) consumers.emplace(input.key(), node);
+  }
   std::vector<Node*> nodes;
   std::unordered_set<const Node*> seen;
   for (std::vector<Output> stack = request_.xs; !stack.empty();) {
     const Output output = stack.back();
     stack.pop_back();
     if (!carries_gradient(output) || !varying_.insert(output.key()).second) continue;
-    for (Node* consumer : output.node->consumers) {
-      if (!ancestors.contains(consumer) || seen.contains(consumer) || stops_gradient(*consumer))
-        continue;
-      if (std::count(consumer->inputs.begin(), consumer->inputs.end(), output) == 0) continue;
-      seen.insert(consumer);
+    for (auto [use, end] = consumers.equal_range(output.key()); use != end; ++use) {
+      Node* consumer = use->second;
+      if (!seen.insert(consumer).second) continue;
       nodes.push_back(consumer);
       for (int i = 0; i < std::ssize(consumer->outputs); ++i) {
         if (!is_stopped({consumer, i})) stack.push_back({consumer, i});

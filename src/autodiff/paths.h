@@ -30,9 +30,8 @@ class Paths {
   FlowContext* region_of(FlowContext* context) const;
 
  private:
-  std::unordered_set<const Node*> find_ancestors(
-      std::vector<std::pair<Output, Node*>>& saved) const;
-  std::vector<Node*> find_descendants(const std::unordered_set<const Node*>& ancestors);
+  std::unordered_set<Node*> find_ancestors(std::vector<std::pair<Output, Node*>>& saved) const;
+  std::vector<Node*> find_descendants(const std::unordered_set<Node*>& ancestors);
   void put_in_order(const std::vector<Node*>& nodes);
 
   const GradientRequest& request_;

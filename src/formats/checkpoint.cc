@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <set>
 
 #include "formats/stored_checkpoint.h"
 
@@ -48,6 +49,11 @@ void remove_file(const fs::path& path) {
   if (unlink(path.c_str()) != 0 && errno != ENOENT) fail_on_file("remove", path, errno);
 }
 
+bool starts_before(const TensorSlice& a, const TensorSlice& b) {
+  return std::lexicographical_compare(a.starts.begin(), a.starts.end(), b.starts.begin(),
+                                      b.starts.end());
+}
+
 }  // namespace
 
 fs::path index_path(const fs::path& prefix) { return prefix.native() + ".index"; }
@@ -87,15 +93,22 @@ std::vector<TensorSlice> checked_slices(std::span<const SavedTensor> tensors) {
                                                    : TensorSlice::parse(tensor.slice);
     require(slice.shape() == tensor.value.shape(), "the slice '{}' of {} cannot have the shape {}",
             tensor.slice, tensor.name, tensor.value.shape());
-    for (const std::size_t other : namesakes[tensor.name]) {
-      require(!tensor.slice.empty() && !tensors[other].slice.empty() &&
-                  tensors[other].value.dtype() == dtype && slices[other].whole == slice.whole &&
-                  slices[other].key("") != slice.key("") &&
-                  intersection(slices[other], slice).shape().size() == 0,
-              "two tensors are saved as {}, and are not separate slices of one", tensor.name);
-    }
     namesakes[tensor.name].push_back(slices.size());
     slices.push_back(slice);
+  }
+  for (const auto& [name, positions] : namesakes) {
+    if (positions.size() == 1) continue;
+    std::vector<const TensorSlice*> parts;
+    std::set<std::string> keys;
+    bool are_alike = true;
+    for (const std::size_t at : positions) {
+      are_alike &= !tensors[at].slice.empty() && keys.insert(slices[at].key("")).second &&
+                   tensors[at].value.dtype() == tensors[positions[0]].value.dtype() &&
+                   slices[at].whole == slices[positions[0]].whole;
+      parts.push_back(&slices[at]);
+    }
+    require(are_alike && !any_overlap(parts),
+            "two tensors are saved as {}, and are not separate slices of one", name);
   }
   return slices;
 }
@@ -106,8 +119,12 @@ CheckpointReader::CheckpointReader(const fs::path& prefix) : prefix_(prefix) {
     fail(Code::kNotFound, "there is no checkpoint {0}: neither {0}.index nor such a file exists",
          prefix.native());
   }
-  stored_ =
+  const std::shared_ptr<StoredCheckpoint> stored =
       tables[0] == index_path(prefix) ? open_v2_checkpoint(prefix) : open_v1_checkpoint(tables);
+  for (auto& [name, slices] : stored->slices) {
+    std::stable_sort(slices.begin(), slices.end(), starts_before);
+  }
+  stored_ = stored;
 }
 
 const std::map<std::string, CheckpointEntry>& CheckpointReader::entries() const {
@@ -132,21 +149,20 @@ Tensor CheckpointReader::read(const std::string& name, std::string_view slice) c
   require(wanted.whole == whole.shape, "{} has the shape {} in checkpoint {}, not {}", name,
           whole.shape, prefix_.native(), wanted.whole);
 
-  std::vector<const TensorSlice*> needed;
-  int64_t missing = wanted.shape().size();
-  for (const TensorSlice& stored : stored_->slices.at(name)) {
-    if (stored.starts == wanted.starts && stored.shape() == wanted.shape()) {
-      return stored_->read(name, stored);
-    }
-    const int64_t count = intersection(stored, wanted).shape().size();
-    if (count == 0) continue;
-    for (const TensorSlice* other : needed) {
-      if (intersection(stored, *other).shape().size() == 0) continue;
-      fail(Code::kDataLoss, "the slices of {} overlap in checkpoint {}", name, prefix_.native());
-    }
-    needed.push_back(&stored);
-    missing -= count;
+  const std::vector<TensorSlice>& all = stored_->slices.at(name);
+  for (auto [same, end] = std::equal_range(all.begin(), all.end(), wanted, starts_before);
+       same != end; ++same) {
+    if (same->shape() == wanted.shape()) return stored_->read(name, *same);
   }
+  std::vector<const TensorSlice*> needed;
+  for (const TensorSlice& stored : all) {
+    if (intersection(stored, wanted).shape().size() > 0) needed.push_back(&stored);
+  }
+  if (any_overlap(needed)) {
+    fail(Code::kDataLoss, "the slices of {} overlap in checkpoint {}", name, prefix_.native());
+  }
+  int64_t missing = wanted.shape().size();
+  for (const TensorSlice* stored : needed) missing -= intersection(*stored, wanted).shape().size();
   if (missing != 0) {
     fail(Code::kNotFound, "checkpoint {} lacks {} elements of {}", prefix_.native(), missing, name);
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <charconv>
+#include <set>
 
 namespace flowstone {
 namespace {
@@ -112,6 +113,31 @@ TensorSlice intersection(const TensorSlice& a, const TensorSlice& b) {
     common.lengths[axis] = std::max<int64_t>(end - common.starts[axis], 0);
   }
   return common;
+}
+
+bool any_overlap(std::vector<const TensorSlice*> slices) {
+  std::erase_if(slices, [](const TensorSlice* slice) { return slice->shape().size() == 0; });
+  if (slices.size() < 2) return false;
+  if (slices[0]->whole.rank() == 0) return true;
+  // Along the axis that is cut most finely, each meets the fewest others.
+  int axis = 0;
+  std::size_t most_cuts = 0;
+  for (int each = 0; each < slices[0]->whole.rank(); ++each) {
+    std::set<int64_t> cuts;
+    for (const TensorSlice* slice : slices) cuts.insert(slice->starts[each]);
+    if (cuts.size() > most_cuts) axis = each;
+    most_cuts = std::max(most_cuts, cuts.size());
+  }
+  std::sort(slices.begin(), slices.end(), [&](const TensorSlice* a, const TensorSlice* b) {
+    return a->starts[axis] < b->starts[axis];
+  });
+  for (auto a = slices.begin(); a != slices.end(); ++a) {
+    const int64_t end = (*a)->starts[axis] + (*a)->shape()[axis];
+    for (auto b = a + 1; b != slices.end() && (*b)->starts[axis] < end; ++b) {
+      if (intersection(**a, **b).shape().size() > 0) return true;
+    }
+  }
+  return false;
 }
 
 void copy_intersection(const TensorSlice& from, const Tensor& source, const TensorSlice& to,

@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/tensor.h"
 
@@ -30,5 +31,8 @@ TensorSlice intersection(const TensorSlice& a, const TensorSlice& b);
 // Copies the elements that two slices of one tensor have in common.
 void copy_intersection(const TensorSlice& from, const Tensor& source, const TensorSlice& to,
                        Tensor& target);
+
+// Whether any two share an element. All are slices of one shape.
+bool any_overlap(std::vector<const TensorSlice*> slices);
 
 }  // namespace flowstone

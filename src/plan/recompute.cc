@@ -24,6 +24,8 @@ constexpr int64_t kLeastElements = 1 << 10;
 // An operand that is repeated this often is as good as free.
 constexpr int64_t kLeastRepeats = 8;
 constexpr std::size_t kMostCalls = 96;
+// Only a long AddN has more. Searching its inputs for each of them would take quadratic time.
+constexpr std::size_t kMostInputs = 256;
 
 // Drops the calls that no output needs.
 void tidy(Instruction& map) {
@@ -130,7 +132,7 @@ class Recomputation {
       if (at == kNone) return false;
       const Instruction& reader = plan_.instructions[at];
       if (reader.kind != Kind::kMap || reader.guard != map.guard || reader.frame != map.frame ||
-          reader.gpu != map.gpu) {
+          reader.gpu != map.gpu || reader.inputs.size() > kMostInputs) {
         return false;
       }
       if (!contains(reader.inputs, slot)) {  // it has since stopped reading it

@@ -1,7 +1,10 @@
 #include "plan/uses.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
+#include <memory_resource>
+#include <set>
 
 namespace flowstone {
 
@@ -52,15 +55,15 @@ void insert_all(Plan& plan, Insertions& insertions) {
 }
 
 void list_inputs(Instruction& map) {
-  Ids known;
+  std::array<std::byte, 2048> room;  // spares all but a long AddN the heap
+  std::pmr::monotonic_buffer_resource memory(room.data(), room.size());
+  std::pmr::set<int> known(&memory);
   map.inputs.clear();
   for (const MapCall& call : map.calls) {
     for (const int slot : call.inputs) {
-      if (std::find(known.begin(), known.end(), slot) != known.end()) continue;
-      known.push_back(slot);
-      map.inputs.push_back(slot);
+      if (known.insert(slot).second) map.inputs.push_back(slot);
     }
-    known.push_back(call.output);
+    known.insert(call.output);
   }
 }
 
