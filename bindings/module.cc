@@ -23,6 +23,8 @@ void translate(const std::exception_ptr& raised, void* /*payload*/) {
     PyErr_SetObject(PyExc_TypeError, to_str(error.what()).ptr());
   } catch (const Error& error) {
     set_op_error(error, nb::none());
+  } catch (const std::bad_alloc&) {
+    set_op_error(Error(Code::kResourceExhausted, "out of memory"), nb::none());
   }
 }
 

@@ -12,6 +12,8 @@ namespace flowstone {
 namespace {
 
 constexpr std::size_t kBufferSize = 1 << 16;
+// A small compressed file can inflate to a line without end.
+constexpr std::size_t kLongestLine = std::size_t{1} << 30;
 // Added to the window's bits, this makes zlib accept both its own header and gzip's.
 constexpr int kEitherHeader = 32;
 
@@ -55,7 +57,11 @@ bool ByteStream::read_line(std::string& line) {
   while (!is_complete && has_more()) {
     const std::size_t end = unread_.find('\n');
     is_complete = end != std::string_view::npos;
-    line += unread_.substr(0, end);
+    const std::string_view piece = unread_.substr(0, end);
+    if (line.size() + piece.size() > kLongestLine) {
+      fail(Code::kDataLoss, "a line of {} is longer than the limit of 1 GiB", path_.native());
+    }
+    line += piece;
     unread_.remove_prefix(is_complete ? end + 1 : unread_.size());
   }
   if (is_first) {

@@ -12,6 +12,9 @@
 namespace flowstone {
 namespace {
 
+// The most that a message can hold. A small compressed file can inflate to far more.
+constexpr std::uint64_t kLongestRecord = std::uint64_t{1} << 31;
+
 template <class Word>
 std::string_view bytes_of(const Word& word) {
   return {reinterpret_cast<const char*>(&word), sizeof word};
@@ -30,6 +33,7 @@ std::string_view likely_kind(std::string_view start) {
 
 void append_frame(std::string_view record, std::string& frames) {
   const std::uint64_t length = record.size();
+  require(length <= kLongestRecord, "a record can be at most 2 GiB long, not {} bytes", length);
   frames += bytes_of(length);
   frames += bytes_of(checksum(bytes_of(length)));
   frames += record;
@@ -92,6 +96,7 @@ std::optional<std::string> RecordReader::read_record() {
   if (count < sizeof length) fail_on_record("cut short");
   if (!is_intact(bytes_of(length)))
     fail_on_record(offset_ == 0 ? likely_kind(bytes_of(length)) : "corrupted");
+  if (length > kLongestRecord) fail_on_record("longer than the limit of 2 GiB");
 
   // Memory grows with what the file really holds, not with what it claims.
   constexpr std::uint64_t kFirstPiece = 1 << 24;

@@ -13,6 +13,8 @@ namespace {
 
 // Enough for the shapes, axes and paddings that shape rules ask for.
 constexpr int64_t kLargestStaticValue = 256;
+// Gradients recurse on contexts within contexts.
+constexpr int kDeepestNesting = 2000;
 
 std::string lower_case(std::string name) {
   for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
@@ -88,6 +90,9 @@ Node& Graph::add_border_node(NodeSpec spec, const Site& site) {
 }
 
 FlowContext& Graph::add_context(FlowContext context) {
+  int depth = 0;
+  for (const FlowContext* level = &context; level != nullptr; level = level->outer) ++depth;
+  require(depth <= kDeepestNesting, "branches and loops nest more than {} deep", kDeepestNesting);
   FlowContext& added = contexts_.emplace_back(std::move(context));
   // A branch's pivot has a value only in that branch, so it needs no Switch to be used there.
   if (!added.is_loop() && added.pivot != nullptr) added.pivot->context = &added;

@@ -14,6 +14,7 @@
 #include "formats/messages.h"
 #include "formats/tensor_proto.h"
 #include "graph/import/draft.h"
+#include "graph/import/expansion_limits.h"
 #include "graph/opaque.h"
 
 namespace flowstone {
@@ -158,6 +159,12 @@ class Reader {
     return *found->second;
   }
 
+  Tensor read_tensor(const proto::TensorProto& message) {
+    Tensor& tensor = tensors_[&message];
+    if (!tensor) tensor = from_proto(message);
+    return tensor;
+  }
+
   Attr read_list(const AttrValue::ListValue& list, const Bindings& bindings) {
     std::vector<Attr> items;
     for (const std::string& item : list.s()) items.emplace_back(item);
@@ -166,7 +173,7 @@ class Reader {
     for (const bool item : list.b()) items.emplace_back(item);
     for (const int item : list.type()) items.emplace_back(to_dtype(item));
     for (const auto& item : list.shape()) items.emplace_back(from_proto(item));
-    for (const auto& item : list.tensor()) items.emplace_back(from_proto(item));
+    for (const auto& item : list.tensor()) items.emplace_back(read_tensor(item));
     for (const auto& item : list.func()) items.emplace_back(read_function(item, bindings));
     return Attr::list(items.empty() ? Attr::Kind::kInt : items[0].kind(), items);
   }
@@ -185,11 +192,8 @@ class Reader {
         return to_dtype(value.type());
       case AttrValue::kShape:
         return from_proto(value.shape());
-      case AttrValue::kTensor: {
-        Tensor& tensor = tensors_[&value];
-        if (!tensor) tensor = from_proto(value.tensor());
-        return tensor;
-      }
+      case AttrValue::kTensor:
+        return read_tensor(value.tensor());
       case AttrValue::kFunc:
         return read_function(value.func(), bindings);
       default:
@@ -277,6 +281,7 @@ class Reader {
                   .is_in_file = scope.function == nullptr};
       read_attrs(node, scope.bindings, draft);
       upgrade_attrs(draft, producer_);
+      outputs_.count_declared(draft);
       scope.drafts.push_back(std::move(draft));
     }
     for (int i = 0; i < nodes.size(); ++i) {
@@ -284,6 +289,7 @@ class Reader {
       if (nodes[i].input().empty()) draft.controls = scope.start;
       for (const std::string& input : nodes[i].input()) {
         const Link link = find_link(input, scope, draft.name);
+        outputs_.count_used(scope.drafts[link.draft], link.index);
         link.index < 0 ? draft.controls.push_back(link.draft) : draft.inputs.push_back(link);
       }
     }
@@ -431,9 +437,10 @@ class Reader {
   int producer_;
   std::unordered_map<std::string, const FunctionDef*> library_;
   std::unordered_map<const FunctionDef*, std::shared_ptr<const Function>> functions_;
-  std::unordered_map<const AttrValue*, Tensor> tensors_;  // calls share their constants
+  std::unordered_map<const proto::TensorProto*, Tensor> tensors_;  // calls share their constants
   std::vector<const FunctionDef*> calls_;
   int64_t inlined_nodes_ = 0;
+  OutputCount outputs_;
 };
 
 struct FirstError : google::protobuf::io::ErrorCollector {
@@ -472,6 +479,7 @@ void parse_graph_def(std::string_view bytes, proto::GraphDef& message) {
 
 ImportedNodes import_graph_def(Graph& graph, const proto::GraphDef& message,
                                const ImportOptions& options) {
+  check_size_of_constants(message);
   Reader reader(message);
   Drafts drafts = reader.read();
   ImportedNodes nodes = build(graph, drafts, options);

@@ -97,6 +97,8 @@ void apply_shape_rule(ShapeContext& context) {
   if (context.node().op->shape == nullptr) return;
   try {
     context.node().op->shape(context);
+    // Ranks add up in some ops, so a few nodes could make one of billions.
+    for (int i = 0; i < context.num_outputs(); ++i) Shape::of_rank(context.output(i).rank());
   } catch (const Error& error) {
     if (error.code() != Code::kInvalidArgument || context.num_inputs() == 0) throw;
     constexpr int kMostShown = 8;

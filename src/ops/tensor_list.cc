@@ -17,8 +17,27 @@ struct Log {
     int64_t time;
     Tensor value;
   };
+  using Positions = std::vector<std::vector<Write>>;
+
+  // A loop can put lists in lists to any depth, so the outermost frees them one after another.
+  ~Log() {
+    thread_local std::vector<Positions>* waiting = nullptr;
+    if (waiting != nullptr) {
+      waiting->push_back(std::move(positions));
+      return;
+    }
+    std::vector<Positions> inner;
+    waiting = &inner;
+    positions.clear();
+    while (!inner.empty()) {
+      const Positions last = std::move(inner.back());
+      inner.pop_back();
+    }
+    waiting = nullptr;
+  }
+
   std::mutex mutex;
-  std::vector<std::vector<Write>> positions;
+  Positions positions;
   int64_t time = 0;
 };
 

@@ -7,12 +7,19 @@ namespace flowstone {
 
 using Kind = Instruction::Kind;
 
+// Comparing two guards costs their depth. Bare Switch nodes nest without the graph's contexts.
+constexpr int kDeepestNesting = 2000;
+
 Guards::Guards(Plan& plan) : plan_(plan) {
   add({});
   add({});
 }
 
 int Guards::add(Flag flag) {
+  if (!flags_.empty()) {
+    flag.depth = std::max(flags_[flag.implied[0]].depth, flags_[flag.implied[1]].depth) +
+                 (flag.predicate == kNone ? 0 : 1);
+  }
   flags_.push_back(flag);
   plan_.num_flags = static_cast<int>(flags_.size());
   return plan_.num_flags - 1;
@@ -51,6 +58,8 @@ std::array<int, 2> Guards::branch(const Node& node, int predicate, int guard, in
   const auto [found, is_new] = branches_.try_emplace({predicate, guard, frame}, plan_.num_flags);
   const std::array<int, 2> sides = {found->second, found->second + 1};
   if (is_new) {
+    require(flags_[guard].depth < kDeepestNesting,
+            "branches and loops nest more than {} deep at '{}'", kDeepestNesting, node.name);
     add({{guard, kAlways}, predicate, false});
     add({{guard, kAlways}, predicate, true});
     plan_.instructions.push_back({.kind = Kind::kBranch,

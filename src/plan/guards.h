@@ -29,6 +29,7 @@ class Guards {
     std::array<int, 2> implied = {kAlways, kAlways};
     int predicate = kNone;  // a slot, if this is one side of a branch
     bool side = false;
+    int depth = 0;  // the branches around it
   };
 
   int add(Flag flag);

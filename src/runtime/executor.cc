@@ -53,13 +53,15 @@ Executor::Executor(const Executable& executable)
         state.inputs.push_back(&slots_[slot]);
     }
     if (instruction.kind != Kind::kKernel && instruction.kind != Kind::kMap) continue;
+    Ids releases = instruction.releases;
+    std::sort(releases.begin(), releases.end());
     for (std::size_t i = 0; i < instruction.inputs.size(); ++i) {
       const int slot = instruction.inputs[i];
       if (slot == kNone)
         state.locks.push_back(executable.variables_[instruction.variables[i]].get());
       state.inputs.push_back(slot == kNone ? &state.locks.back()->value : &slots_[slot]);
       if (!instruction.calls.empty() &&
-          std::count(instruction.releases.begin(), instruction.releases.end(), slot) > 0) {
+          std::binary_search(releases.begin(), releases.end(), slot)) {
         state.dying.push_back(&slots_[slot]);
       }
     }
@@ -148,6 +150,11 @@ void Executor::execute() {
     if (error.code() != Code::kDeadlineExceeded && error.code() != Code::kCancelled) keep_claims();
     blame(plan_.instructions[at], error);
     throw;
+  } catch (const std::bad_alloc&) {
+    keep_claims();
+    Error error(Code::kResourceExhausted, "out of memory");
+    blame(plan_.instructions[at], error);
+    throw Error(error);
   }
 }
 

@@ -1,9 +1,7 @@
 """The checkpoint formats: other writers' files, damage, and saves that are cut short."""
 
-import contextlib
 import json
 import os
-import resource
 import signal
 import struct
 import threading
@@ -15,6 +13,7 @@ import pytest
 
 import checkpoint_model
 import flowstone as tf
+from caps import files_limited_to
 from flowstone._framework import raw
 
 DATA = Path(__file__).parents[1] / "data" / "checkpoints"
@@ -168,16 +167,6 @@ def test_killed_overwrites(tmp_path, sharded):
         assert counter.saved() in (finished, finished + 1)
     counter.save(tf.Session(), 0)
     assert len([path for path in tmp_path.iterdir() if path.is_file()]) == 3 + sharded
-
-
-@contextlib.contextmanager
-def files_limited_to(size):
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
 @pytest.mark.parametrize("options", [{}, {"sharded": True}, {"write_version": 1}])

@@ -5,16 +5,9 @@
 #include "graph/roles.h"
 
 namespace flowstone::importing {
-namespace {
-
-// Gradients recurse on contexts within contexts.
-constexpr int kDeepestNesting = 2000;
-
-}  // namespace
 
 FlowContext* ContextFinder::add(FlowContext context) {
   const int depth = depths_[context.outer] + 1;
-  require(depth <= kDeepestNesting, "branches and loops nest more than {} deep", kDeepestNesting);
   FlowContext* added = &graph_.add_context(std::move(context));
   depths_[added] = depth;
   return added;

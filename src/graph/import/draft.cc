@@ -34,12 +34,12 @@ std::pair<std::string, int> split_endpoint(std::string_view endpoint) {
   if (endpoint.starts_with('^')) return {std::string(endpoint.substr(1)), -1};
   const std::size_t colon = endpoint.rfind(':');
   if (colon == std::string_view::npos) return {std::string(endpoint), 0};
-  std::uint16_t index = 0;
+  std::uint32_t index = 0;
   const char* end = endpoint.data() + endpoint.size();
   const auto parsed = std::from_chars(endpoint.data() + colon + 1, end, index);
-  require(parsed.ec == std::errc() && parsed.ptr == end, "'{}' is not the name of a tensor",
-          endpoint);
-  return {std::string(endpoint.substr(0, colon)), index};
+  require(parsed.ec == std::errc() && parsed.ptr == end && index < 1U << 20,
+          "'{}' is not the name of a tensor", endpoint);
+  return {std::string(endpoint.substr(0, colon)), static_cast<int>(index)};
 }
 
 }  // namespace flowstone::importing

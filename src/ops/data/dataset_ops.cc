@@ -41,6 +41,17 @@ const Source& input(const K& k) { return input_dataset(k).source; }
 
 void set(K& k, Dataset dataset) {
   if (dataset.structure.dtypes.empty()) dataset.structure = structure_of(k.node());
+  dataset.depth = 1;
+  dataset.parts = 1;
+  for (int i = 0; i < k.num_inputs(); ++i) {
+    const Tensor& tensor = k.input(i);
+    for (int64_t at = 0; tensor.dtype() == DType::kVariant && at < tensor.size(); ++at) {
+      const auto* part = dynamic_cast<const Dataset*>(tensor.data<Handle>()[at].get());
+      if (part == nullptr) continue;
+      dataset.depth = std::max(dataset.depth, part->depth + 1);
+      dataset.parts += part->parts;
+    }
+  }
   k.set_output(0, to_tensor(std::move(dataset)));
 }
 

@@ -1,6 +1,18 @@
 #include "runtime/data/dataset.h"
 
 namespace flowstone::data {
+namespace {
+
+// A chain is started, read and freed by recursion.
+constexpr int kLongestChain = 4096;
+// A dataset that is used twice gets two iterators, so each zip can double their number.
+constexpr int64_t kMostParts = 1 << 20;
+
+void check_chain(int depth) {
+  require(depth <= kLongestChain, "a chain of datasets can be at most {} long", kLongestChain);
+}
+
+}  // namespace
 
 void Pull::check() {
   is_interrupted_ = true;
@@ -34,9 +46,14 @@ void Structure::check_against(std::string_view name, const Structure& other,
 }
 
 Tensor to_tensor(Dataset dataset) {
+  check_chain(dataset.depth);
+  require(dataset.parts <= kMostParts, "a dataset can be made of at most {} others", kMostParts);
   // Each later dataset copies the source, which must not copy all those before it.
-  dataset.source = [shared = std::make_shared<const Source>(std::move(dataset.source))](
-                       const Scope& scope) { return (*shared)(scope); };
+  dataset.source = [shared =
+                        std::make_shared<const Source>(std::move(dataset.source))](Scope scope) {
+    check_chain(++scope.depth);  // a function's datasets lengthen the chain that calls it
+    return (*shared)(scope);
+  };
   Tensor tensor(DType::kVariant, {});
   *tensor.data<Handle>() = std::make_shared<Dataset>(std::move(dataset));
   return tensor;
@@ -99,6 +116,12 @@ Pass::~Pass() {
 }
 
 bool Pass::next(Element& element, Caller& caller) {
+  // Its threads are gone, and reading its files would move the parent's place in them.
+  if (pipeline_->is_inherited()) {
+    fail(Code::kFailedPrecondition,
+         "the iterator was started before this process was forked; initialize it again here, or "
+         "make a new session");
+  }
   std::unique_lock lock(mutex_, std::try_to_lock);
   while (!lock && !lock.try_lock_for(kCheckInterval)) caller.check();
   Pull pull(*pipeline_, caller);

@@ -47,10 +47,11 @@ struct Scope {
   // What an OptimizeDataset has asked for.
   bool joins_shuffle_and_repeat = false;
   bool joins_map_and_batch = false;
+  int depth = 0;  // the iterators around this one
 
   Scope branch(int64_t index) const {
     return {pipeline, path + '/' + std::to_string(index), joins_shuffle_and_repeat,
-            joins_map_and_batch};
+            joins_map_and_batch, depth};
   }
 };
 
@@ -79,6 +80,9 @@ struct Dataset : Resource {
   // TensorFlow joins a map with a batch, and a shuffle with a repeat, in ways that results show.
   bool is_map = false;
   std::function<Source(int64_t count)> repeated;
+  // The datasets that this is made of, itself included: the longest chain, and all of them.
+  int depth = 1;
+  int64_t parts = 1;
 };
 
 Tensor to_tensor(Dataset dataset);

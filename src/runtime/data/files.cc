@@ -23,7 +23,7 @@ class FileItems final : public Iterator {
         if (opened_ == files_.names.size()) return false;
         reader_ = open_(files_.names.data<std::string>()[opened_++], files_.compression);
       }
-    } catch (const Error&) {
+    } catch (...) {
       reader_ = nullptr;
       throw;
     }

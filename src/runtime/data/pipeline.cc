@@ -1,6 +1,6 @@
 #include "runtime/data/pipeline.h"
 
-#include <unistd.h>
+#include <pthread.h>
 
 #include <thread>
 
@@ -17,9 +17,19 @@ constexpr std::chrono::milliseconds kPatience(200);
 thread_local Pipeline* owner = nullptr;
 thread_local std::uint64_t foreign_calls = 0;
 
+// Tells a process from its ancestors, without the system call that getpid is.
+int forks_so_far() {
+  static int forks = 0;
+  [[maybe_unused]] static const int kWatched = pthread_atfork(nullptr, nullptr, [] { ++forks; });
+  return forks;
+}
+
 }  // namespace
 
-Pipeline::Pipeline(StateStore& store) : store_(store), cores_(thread_count()), process_(getpid()) {}
+Pipeline::Pipeline(StateStore& store)
+    : store_(store), cores_(thread_count()), forks_(forks_so_far()) {}
+
+bool Pipeline::is_inherited() const { return forks_ != forks_so_far(); }
 
 std::shared_ptr<Callable> Pipeline::instance_of(const std::shared_ptr<const Function>& function) {
   const std::lock_guard lock(mutex_);
@@ -55,7 +65,7 @@ void Pipeline::start_thread(std::function<void()> work) {
 
 void Pipeline::stop() {
   is_stopped_ = true;
-  if (getpid() != process_) return;  // a forked child has none of the threads
+  if (is_inherited()) return;  // a forked child has none of the threads
   std::unique_lock lock(mutex_);
   const int own = owner == this ? 1 : 0;
   counted_.wait_for(lock, kPatience, [&] { return threads_ == own; });

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <atomic>
 #include <condition_variable>
 #include <functional>
@@ -28,6 +26,9 @@ class Pipeline : public std::enable_shared_from_this<Pipeline> {
   // How many threads the session lets one computation use.
   int cores() const { return cores_; }
 
+  // Whether it was made before a fork, of which this process is the child.
+  bool is_inherited() const;
+
   // Nobody joins the thread, so `work` must own what it uses, and end once is_stopped().
   void start_thread(std::function<void()> work);
   bool is_stopped() const { return is_stopped_; }
@@ -45,7 +46,7 @@ class Pipeline : public std::enable_shared_from_this<Pipeline> {
 
   StateStore& store_;
   const int cores_;
-  const pid_t process_;
+  const int forks_;
   std::atomic<bool> is_stopped_ = false;
   std::atomic<bool> is_abandoned_ = false;
   std::mutex mutex_;
