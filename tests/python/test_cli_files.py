@@ -212,13 +212,14 @@ def test_a_function_writes_nothing(refused, is_bound_by_caller):
     assert "refused" in refused("predict", "model.pb", "--fetch", "y")
 
 
-def test_the_graph_that_is_checked_is_the_one_that_runs(refused):
+def test_the_file_that_is_named_is_the_one_that_runs(ok, refused):
     for folder, stream in (("a", "stderr"), ("b", "file://written")):
         with tf.Graph().as_default(), tf.Session() as session:
             ends = {"y": _printing_dataset(stream)}
             tf.saved_model.simple_save(session, folder, ends, ends)
     os.rename("a/saved_model.pb", "b/other.pb")
-    assert "refused" in refused("predict", "b/other.pb")
+    ok("predict", "b/other.pb")
+    assert "refused" in refused("predict", "b")
 
 
 def test_what_a_dataset_prints_after_the_run_is_text(ok):

@@ -13,6 +13,7 @@ from flowstone.cli import _graphs
 from flowstone.cli._guard import GuardedSession
 from flowstone.cli._sources import checkpoint_at, recognise
 from flowstone.cli._terminal import CommandError, engine_output_as_text, listed
+from flowstone.saved_model.loader import load_meta_graph
 
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
@@ -66,10 +67,9 @@ class Model:
     def _load(self, meta_graph: Any, given: str | None) -> None:
         if self.source.format == "SavedModel":
             folder = os.path.dirname(self.source.path) or os.curdir
-            tags = meta_graph.meta_info_def.tags
             if given:
                 raise CommandError("a SavedModel has its own variables, so takes no --checkpoint")
-            tf.saved_model.loader.load(self.session, tags, folder, clear_devices=True)
+            load_meta_graph(self.session, meta_graph, folder, clear_devices=True)
             return
         saver = tf.train.import_meta_graph(meta_graph, clear_devices=True)
         checkpoint = given or self.source.checkpoint

@@ -75,6 +75,14 @@ def load(
     """
     folder = os.fsdecode(export_dir)
     meta_graph = _tagged(folder, tags)
+    load_meta_graph(sess, meta_graph, folder, import_scope, **saver_kwargs)
+    return meta_graph
+
+
+def load_meta_graph(
+    sess: Any, meta_graph: Any, folder: str, import_scope: str | None = None, **saver_kwargs: Any
+) -> None:
+    """As `load`, for a graph that has been read already. `folder` has its variables and assets."""
     with sess.graph.as_default() as graph:
         scope = scope_for(graph, import_scope)
         saver = import_meta_graph(meta_graph, import_scope=import_scope, **saver_kwargs)
@@ -89,4 +97,3 @@ def load(
                 for asset in _assets(meta_graph)
             }
             sess.run(with_scope(init_op.partition(":")[0], scope), paths)
-    return meta_graph
