@@ -16,15 +16,6 @@ Shape matrix(int64_t rows, int64_t columns, bool transposed) {
   return transposed ? Shape{columns, rows} : Shape{rows, columns};
 }
 
-void on_every_target(FunctionRef<void()> check) {
-  for (const std::string& target : simd_targets()) {
-    SCOPED_TRACE(target);
-    use_simd_target(target);
-    check();
-  }
-  use_simd_target("");
-}
-
 template <class T>
 void finish_by_loops(const Epilogue& e, Tensor& sums) {
   for (int64_t i = 0; i < sums.size(); ++i) {

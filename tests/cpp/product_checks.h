@@ -8,10 +8,12 @@
 #include <vector>
 
 #include "backend/backend.h"
-#include "backend/cpu/simd_targets.h"
 #include "core/thread_pool.h"
+#include "primitive_testing.h"
 
 namespace flowstone::product_checks {
+
+using primitive_testing::on_every_target;
 
 class Draws {
  public:
@@ -68,9 +70,7 @@ inline void expect_close(const Tensor& actual, const std::vector<double>& expect
 // any number of threads.
 inline void expect_everywhere(DType dtype, const Shape& shape, const std::vector<double>& expected,
                               FunctionRef<void(Tensor&)> compute) {
-  for (const std::string& target : simd_targets()) {
-    SCOPED_TRACE(target);
-    use_simd_target(target);
+  on_every_target([&] {
     Tensor alone;
     for (const int threads : {1, 2, 5}) {
       const ThreadLimit limit(threads);
@@ -81,8 +81,7 @@ inline void expect_everywhere(DType dtype, const Shape& shape, const std::vector
       EXPECT_TRUE(out.is_identical_to(alone)) << threads << " threads";
     }
     expect_close(alone, expected, dtype == DType::kFloat32 ? 1e-5 : 1e-13);
-  }
-  use_simd_target("");
+  });
 }
 
 }  // namespace flowstone::product_checks
