@@ -72,7 +72,8 @@ std::optional<Dims> Symbols::elements_of(int slot) const {
 int Symbols::feed_like(int slot) {
   if (info(slot).shape.is_known() || !shape_of(slot)) return slot;
   const int first = plan_.slots[slot].shape_class;
-  return std::count(plan_.feeds.begin(), plan_.feeds.end(), first) > 0 ? first : slot;
+  // The feeds got their slots in order.
+  return std::binary_search(plan_.feeds.begin(), plan_.feeds.end(), first) ? first : slot;
 }
 
 std::vector<Dims> Symbols::derive_elements(const Instruction& instruction,
