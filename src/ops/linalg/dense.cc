@@ -73,7 +73,7 @@ Qr factor_qr(const Dense& a, Index columns_of_q) {
   Qr result = {Dense::Identity(a.rows(), columns_of_q), a};
   if (a.size() == 0) return result;
   const Eigen::HouseholderQR<Dense> factors(a);
-  factors.householderQ().applyThisOnTheLeft(result.q);
+  if (columns_of_q > 0) factors.householderQ().applyThisOnTheLeft(result.q);
   result.r = factors.matrixQR().triangularView<Eigen::Upper>();
   return result;
 }
