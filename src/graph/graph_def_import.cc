@@ -11,6 +11,7 @@
 #include <climits>
 #include <set>
 
+#include "core/out_of_memory.h"
 #include "formats/messages.h"
 #include "formats/tensor_proto.h"
 #include "graph/import/draft.h"
@@ -480,11 +481,13 @@ void parse_graph_def(std::string_view bytes, proto::GraphDef& message) {
 ImportedNodes import_graph_def(Graph& graph, const proto::GraphDef& message,
                                const ImportOptions& options) {
   check_size_of_constants(message);
-  Reader reader(message);
-  Drafts drafts = reader.read();
-  ImportedNodes nodes = build(graph, drafts, options);
-  reader.follow_renamed_variables(drafts);
-  return nodes;
+  return reporting_lack_of_memory([&] {
+    Reader reader(message);
+    Drafts drafts = reader.read();
+    ImportedNodes nodes = build(graph, drafts, options);
+    reader.follow_renamed_variables(drafts);
+    return nodes;
+  });
 }
 
 ImportedNodes import_graph_def(Graph& graph, std::string_view bytes, const ImportOptions& options) {

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "core/denormals.h"
+#include "core/out_of_memory.h"
+#include "graph/call_kernel.h"
 #include "graph/kernel_context.h"
 #include "graph/op.h"
 
@@ -47,7 +49,7 @@ void evaluate(const ShapeContext& context, std::vector<Tensor>& values,
   } else if (node.op->kernel != nullptr) {
     KernelCache cache;
     KernelContext kernel(node, cpu_backend(), inputs, expected, outputs, cache, nullptr, nullptr);
-    node.op->kernel(kernel);
+    call_kernel(kernel);
   }
 }
 
@@ -96,7 +98,7 @@ std::vector<TensorInfo> blank_outputs(const Node& node) {
 void apply_shape_rule(ShapeContext& context) {
   if (context.node().op->shape == nullptr) return;
   try {
-    context.node().op->shape(context);
+    reporting_lack_of_memory([&] { context.node().op->shape(context); });
     // Ranks add up in some ops, so a few nodes could make one of billions.
     for (int i = 0; i < context.num_outputs(); ++i) Shape::of_rank(context.output(i).rank());
   } catch (const Error& error) {

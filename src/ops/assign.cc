@@ -27,6 +27,7 @@ void assign_shape(ShapeContext& c) {
   if (c.attr("validate_shape").as_bool()) {
     same_shape_as_variable(c);
   } else {
+    require_held_dtype(c, c.dtype(1));
     c.set_output(0, c.input(1));
   }
 }

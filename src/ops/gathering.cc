@@ -136,6 +136,7 @@ Tensor as_rows(const Tensor& x, int64_t depth) {
 
 // The row of as_rows() that each list of coordinates names.
 Tensor rows_named(KernelContext& k, const Tensor& indices, const Shape& whole) {
+  whole.size();  // refuses a shape whose rows cannot be counted
   const Tensor coordinates = as_int64(k, indices);
   const int64_t depth = indices.dim(-1);
   Tensor rows(DType::kInt64, {indices.shape().slice(0, -1).size()});

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "graph/call_kernel.h"
+
 namespace flowstone::sparse {
 namespace {
 
@@ -19,6 +21,7 @@ Dims to_dims(Index index) {
 }  // namespace
 
 Indices::Indices(const Tensor& matrix) : rank_(matrix.dim(1)), size_(matrix.dim(0)) {
+  require(!is_vast_and_empty(matrix.shape()), "indices cannot have the shape {}", matrix.shape());
   if (matrix.dtype() == DType::kInt64) {
     flat_.assign(matrix.data<int64_t>(), matrix.data<int64_t>() + matrix.size());
   } else {

@@ -107,6 +107,20 @@ double gamma_sample_by_a(const Operands& v) {
   return (1 + mu) * log_ratio + 1 / (6 * a);
 }
 
+// Eigen makes x an integer, and climbs from a negative q one term at a time.
+double zeta(double x, double q) {
+  x = std::min(x, 0x1p62);
+  const double fraction = q - std::floor(q);
+  if (!(q < -1000 && fraction > 0 && x > 1 && x == std::floor(x))) return numext::zeta(x, q);
+  const double negative_terms = numext::zeta(x, 1 - fraction) - numext::zeta(x, 1 - q);
+  return numext::zeta(x, fraction) + std::pow(-1, x) * negative_terms;
+}
+
+double polygamma(double n, double x) {
+  if (!(n >= 1 && n == std::floor(n))) return numext::polygamma(n, x);
+  return std::pow(-1, n + 1) * std::exp(numext::lgamma(n + 1)) * zeta(n + 1, x);
+}
+
 void next_after_kernel(KernelContext& k) {
   if (k.output_dtype() == DType::kFloat64) {
     return evaluate(k, [](const Operands& v) { return std::nextafter(v[0], v[1]); });
@@ -220,15 +234,13 @@ const OpDef kOps[] = {
      .gradient = polygamma_gradient,
      .kernel =
          [](KernelContext& k) {
-           evaluate(k, [](const Operands& v) { return numext::polygamma(v[0], v[1]); });
+           evaluate(k, [](const Operands& v) { return polygamma(v[0], v[1]); });
          }},
     {.signature = "Zeta(x: T, q: T) -> (z: T); T: {float32, float64}",
      .shape = broadcast_shapes,
      .gradient = zeta_gradient,
      .kernel =
-         [](KernelContext& k) {
-           evaluate(k, [](const Operands& v) { return numext::zeta(v[0], v[1]); });
-         }},
+         [](KernelContext& k) { evaluate(k, [](const Operands& v) { return zeta(v[0], v[1]); }); }},
     {.signature = "Betainc(a: T, b: T, x: T) -> (z: T); T: {float32, float64}",
      .shape = broadcast_shapes,
      .gradient = betainc_gradient,

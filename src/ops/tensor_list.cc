@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "graph/call_kernel.h"
 #include "ops/views.h"
 
 namespace flowstone {
@@ -298,6 +299,7 @@ const OpDef kOps[] = {
         "TensorListFromTensor(tensor: element_dtype, element_shape: shape_type) -> "
         "(output_handle: variant); element_dtype: type; shape_type: index",
         [](KernelContext& k) {
+          check_rows(k.input(0).shape());
           scatter(k, new_list(k, 1, 0), k.input(0), first_indices(k.input(0).dim(0)));
         },
         from_tensor_gradient),

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "graph/call_kernel.h"
 #include "graph/op.h"
 
 namespace flowstone {
@@ -39,7 +40,7 @@ Tensor run_with_epilogue(const Instruction& instruction, const Backend& backend,
   const Shape& shape = results.back().shape;
   if (addend != nullptr && (addend->size() != shape.size() || own_shape.size() != shape.size())) {
     k.set_epilogue({epilogue.shift, epilogue.scale, epilogue.bias}, nullptr);
-    instruction.node->op->kernel(k);
+    call_kernel(k);
     // Any Reshape comes before the addition.
     for (std::size_t i = 0; i < instruction.calls.size(); ++i) {
       if (instruction.calls[i].node->op->map == nullptr)
@@ -56,7 +57,7 @@ Tensor run_with_epilogue(const Instruction& instruction, const Backend& backend,
     spare = addend->reshaped(own_shape);
   }
   k.set_epilogue(epilogue, spare ? &spare : nullptr);
-  instruction.node->op->kernel(k);
+  call_kernel(k);
   return own_shape == shape ? product : product.reshaped(shape);
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/signal.h"
+#include "graph/call_kernel.h"
 #include "graph/op.h"
 #include "plan/loops.h"
 #include "runtime/epilogue.h"
@@ -303,7 +304,7 @@ void Executor::run_kernel(const Instruction& instruction, State& state) {
   KernelContext context(*instruction.node, *state.backend, state.inputs,
                         state.preparation.outputs(), state.outputs, state.cache,
                         &executable_.store_, caller_);
-  instruction.node->op->kernel(context);
+  call_kernel(context);
 }
 
 void Executor::run_product(const Instruction& instruction, State& state, bool in_place) {
@@ -338,7 +339,7 @@ void Executor::run_map(const Instruction& instruction, State& state, const Compi
 
 // A fused map does not know which of its nodes failed, but only a few kinds can.
 void Executor::blame_within(const Instruction& map, Error& error) {
-  const std::string_view message = error.what();
+  const std::string message = error.what();
   const auto lacks_value = [&](int slot) {
     return plan_.slots[slot].variable != kNone && !slots_[slot];
   };
@@ -351,7 +352,7 @@ void Executor::blame_within(const Instruction& map, Error& error) {
         error.code() == Code::kFailedPrecondition
             ? std::any_of(call.inputs.begin(), call.inputs.end(), lacks_value)
             : is_integer(call.node->outputs[0].dtype) &&
-                  (message.find("zero") != std::string_view::npos ? divides : type == "Pow");
+                  (message.find("zero") != std::string::npos ? divides : type == "Pow");
     if (is_suspect) error.blame(call.node->id, "in " + call.node->describe());
   }
 }

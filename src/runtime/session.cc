@@ -2,6 +2,7 @@
 
 #include "core/allocator.h"
 #include "core/denormals.h"
+#include "core/out_of_memory.h"
 #include "core/thread_pool.h"
 #include "runtime/instance.h"
 #include "runtime/trace.h"
@@ -26,7 +27,7 @@ void Session::run(const Request& request, std::span<Tensor> feeds, std::span<Ten
   const DenormalMode flushed(true);
   const std::unique_ptr<Trace> trace = Trace::is_wanted() ? std::make_unique<Trace>() : nullptr;
   RunControl control(options, is_closed_, trace.get());
-  runner_.run(request, feeds, results, control, trace.get());
+  reporting_lack_of_memory([&] { runner_.run(request, feeds, results, control, trace.get()); });
 }
 
 std::string Session::explain(const Request& request, std::span<const Tensor> feeds) {

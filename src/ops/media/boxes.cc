@@ -95,7 +95,7 @@ void draw_boxes(KernelContext& k) {
   const int64_t channels = canvas.dim(3);
   require(colors.dim(1) >= channels, "colors must have the images' {} channels", channels);
   const int64_t count = k.input(1).dim(1);
-  for (int64_t i = 0; i < canvas.dim(0) * count; ++i) {
+  for (int64_t i = 0; i < canvas.dim(0) * count && canvas.size() > 0; ++i) {
     const Box<int64_t> box = in_pixels(k.input(1).data<float>() + 4 * i, height - 1, width - 1);
     if (box.top > box.bottom || box.left > box.right) continue;
     const float* color = colors.data<float>() + i % count % colors.dim(0) * colors.dim(1);
@@ -142,7 +142,7 @@ Interval interval(const KernelContext& k, std::string_view name, float limit) {
 // A crop of this width to height whose share of the image is within `share`, or an empty box.
 Box<int64_t> draw_crop(WordReader& words, int64_t height, int64_t width, float aspect,
                        Interval share) {
-  const auto rounded = [](float x) -> int64_t { return std::lrint(x); };
+  const auto rounded = [](float x) -> int64_t { return std::lrint(std::fmin(x, 1e9F)); };
   const auto width_at = [&](int64_t h) { return rounded(static_cast<float>(h) * aspect); };
   const auto area_at = [&](int64_t h) { return static_cast<float>(h * width_at(h)); };
   const auto below = [&](int64_t count) { return count > 0 ? words.word() % count : 0; };
@@ -189,6 +189,7 @@ void sample_box(KernelContext& k) {
   }
   WordReader words(reserve_blocks(k, attempts));
   for (int64_t i = 0; i < attempts; ++i) {
+    if (i % 1024 == 1023) k.caller().check();
     const float aspect = words.single_fraction() * (aspects.high - aspects.low) + aspects.low;
     const Box<int64_t> drawn = draw_crop(words, height, width, aspect, share);
     const auto is_covered = [&](const Box<int64_t>& object) {

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "graph/call_kernel.h"
 #include "ops/queues/handles.h"
 #include "ops/random_stream.h"
 #include "runtime/queue.h"
@@ -80,6 +81,7 @@ void enqueue(KernelContext& k) {
     require(layout.shapes[i].covers(shape), "component {} of the queue '{}' has shape {}, not {}",
             i, layout.name, layout.shapes[i], shape);
   }
+  if (kIsBatch) check_rows(k.input(1).shape());
   queue.enqueue(k, kIsBatch);
 }
 
