@@ -88,6 +88,7 @@ if(FLOWSTONE_TESTS)
   target_compile_options(engine_tests PRIVATE -O1)
   target_precompile_headers(engine_tests PRIVATE <gtest/gtest.h> <random>)
   target_link_libraries(engine_tests PRIVATE flowstone_engine GTest::gtest_main)
+  add_subdirectory(tests/fuzz fuzz)
 endif()
 
 if(FLOWSTONE_TESTS AND FLOWSTONE_HAS_CUDA)

@@ -2,6 +2,7 @@
 # make demo     train a convolutional network on Fashion-MNIST
 # make test     run the C++ and Python tests
 # make sanitize run tests under AddressSanitizer with UndefinedBehaviorSanitizer, and ThreadSanitizer
+# make fuzz     fuzz the readers of files, and graphs, for FUZZ_SECONDS each; FUZZ_TARGETS chooses
 # make test-gpu hold the op table and the examples on a GPU against the CPU's answers
 # make cuda     install NVIDIA's libraries and headers into .venv, in place of a CUDA toolkit
 # make lint     run clang-format, clang-tidy, ruff and mypy; `make format` fixes what it can
@@ -23,6 +24,7 @@ TF2 ?= $(wildcard build/peers/tf2/bin/python)
 OTHERS ?= $(wildcard build/peers/others/bin/python)
 
 DEVICE ?= cpu
+FUZZ_SECONDS ?= 600
 
 BIN := .venv/bin
 CXX_FILES = $(shell find bench bindings examples include src tests -name '*.cc' -o -name '*.h')
@@ -58,7 +60,7 @@ missing=$$(for package in $(1); do \
 endef
 
 .PHONY: build packages dataset mpi linters demo test lint format docs wheel bench sweep compat peers clean
-.PHONY: scaling cuda test-gpu unpacked-wheel sanitizers sanitize
+.PHONY: scaling cuda test-gpu unpacked-wheel sanitizers sanitize fuzz
 .NOTPARALLEL:
 
 build: build/build.ninja
@@ -118,6 +120,12 @@ sanitize: sanitize-address sanitize-thread
 sanitize-%: build/%/build.ninja
 	cmake --build build/$* -j $(JOBS) --target engine_tests api_tests sanitized_python
 	$(BIN)/python tests/sanitize/run.py $*
+
+fuzz: build build/address/build.ninja
+	cmake --build build/address -j $(JOBS) --target fuzzer
+	$(BIN)/python tests/fuzz/seeds.py build/fuzzing
+	$(BIN)/python tests/fuzz/run.py build/address/fuzz/fuzzer build/fuzzing $(FUZZ_SECONDS) \
+	  $(FUZZ_TARGETS)
 
 test-gpu: $(FLOWSTONE)
 	$(RUN) tests/gpu/run.py
