@@ -24,7 +24,15 @@ THREADED = [
     "variable_order",
 ]
 TESTS = {
-    "address": ["op_table", "changing_shapes", "fusion", "page_ends", "random_*", *THREADED],
+    "address": [
+        "op_table",
+        "changing_shapes",
+        "fusion",
+        "fuzz_findings",
+        "page_ends",
+        "random_*",
+        *THREADED,
+    ],
     "thread": THREADED,
 }
 
