@@ -167,6 +167,7 @@ def test_threads_run_new_shapes_while_the_graph_grows_and_weights_change():
     network = Network()
     sess, graph = network.sess, network.y.graph
     flip = network.weights.assign(3 * tf.eye(64) - network.weights).op  # between 1 and 2
+    flipping = threading.Lock()  # two flips that read the same weights would count as one
     traced = tf.RunOptions(trace_level=tf.RunOptions.FULL_TRACE)
 
     def work(thread):
@@ -180,7 +181,8 @@ def test_threads_run_new_shapes_while_the_graph_grows_and_weights_change():
             ):
                 assert np.unique(result - offset).tolist() in ([1], [2], [4])
             assert np.unique(sess.run(network.y, feed)).tolist() in ([1], [2], [4])
-            sess.run(flip)
+            with flipping:
+                sess.run(flip)
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, range(4)))
