@@ -9,6 +9,10 @@ namespace {
 
 }  // namespace
 
+void Backend::check_range(const Tensor&, int64_t, int64_t, const std::function<void()>&) const {
+  decline("check_range");
+}
+
 std::unique_ptr<CompiledMap> Backend::compile(const ScalarProgram&) const { decline("compile"); }
 
 void Backend::copy(const View&, const View&) const { decline("copy"); }

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -122,6 +123,10 @@ class Backend {
   // within bounds, and leaves a check for the calling thread to settle before a result is used.
   virtual int unsettled_checks() const { return 0; }
   virtual std::optional<LateError> settle_checks() const { return std::nullopt; }
+  // Leaves a check whose error an op words itself: if one of the int32 or int64 `values` is outside
+  // [low, limit), settling it calls `complain`, which throws.
+  virtual void check_range(const Tensor& values, int64_t low, int64_t limit,
+                           const std::function<void()>& complain) const;
 
   virtual std::unique_ptr<CompiledMap> compile(const ScalarProgram& program) const;
 

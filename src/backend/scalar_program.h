@@ -77,6 +77,8 @@ struct ScalarProgram {
     DType dtype;                             // of the result
     std::array<int, 3> args = {-1, -1, -1};  // for kInput, args[0] is the input's position
     std::uint64_t bits = 0;                  // a kConstant's bytes, as they lie in memory
+
+    bool is_call() const { return op != ScalarOp::kInput && op != ScalarOp::kConstant; }
     bool operator==(const Step&) const = default;
   };
 

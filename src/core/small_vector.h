@@ -1,8 +1,10 @@
 #pragma once
 
+#include <climits>
 #include <cstddef>
 #include <cstring>
 #include <initializer_list>
+#include <new>
 #include <span>
 #include <type_traits>
 
@@ -96,8 +98,9 @@ class SmallVector {
   static constexpr std::size_t kItem = sizeof(T[1]);
 
   [[gnu::noinline]] void grow() {
+    if (capacity_ > UINT_MAX / 2) throw std::bad_alloc();
+    T* larger = new T[2 * capacity_];
     capacity_ *= 2;
-    T* larger = new T[capacity_];
     std::memcpy(larger, data(), size_ * kItem);
     delete[] heap_;
     heap_ = larger;

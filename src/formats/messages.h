@@ -14,4 +14,7 @@ std::string serialize(const google::protobuf::MessageLite& message);
 
 [[nodiscard]] bool parse(std::string_view bytes, google::protobuf::MessageLite& message);
 
+// Binary or text. Bytes that are neither are a DataLoss.
+void parse_graph_def(std::string_view bytes, proto::GraphDef& message);
+
 }  // namespace flowstone

@@ -56,6 +56,8 @@ Term rank_of(Term x) {
 
 Term reshape(Term x, Term shape) { return x.builder->op("Reshape", {x, shape}); }
 
+Term flat(Term x) { return reshape(x, x.builder->ints({-1})); }
+
 Term zeros_like(Term x) {
   Builder& builder = *x.builder;
   const DType dtype = x.dtype() == DType::kResource ? x.info().held_dtype : x.dtype();

@@ -68,6 +68,7 @@ inline Term operator-(Term x) { return x.builder->op("Neg", {x}); }
 Term shape_of(Term x, DType dtype = DType::kInt32);
 Term rank_of(Term x);
 Term reshape(Term x, Term shape);
+Term flat(Term x);  // as a vector
 Term zeros_like(Term x);
 Term cast(Term x, DType dtype);  // x itself if it has that dtype
 Term reduce_sum(Term x, Term axes, bool keep_dims = false);

@@ -2,13 +2,7 @@
 
 #include "graph/graph_def_import.h"
 
-#include <google/protobuf/io/tokenizer.h>
-#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
-#include <google/protobuf/text_format.h>
-
 #include <algorithm>
-#include <cctype>
-#include <climits>
 #include <set>
 
 #include "core/out_of_memory.h"
@@ -16,67 +10,15 @@
 #include "formats/tensor_proto.h"
 #include "graph/import/draft.h"
 #include "graph/import/expansion_limits.h"
+#include "graph/import/function_defs.h"
 #include "graph/opaque.h"
 
 namespace flowstone {
 namespace {
 
 using namespace importing;
-using proto::AttrValue;
-using proto::FunctionDef;
-using AttrMap = google::protobuf::Map<std::string, AttrValue>;
-using NodeDefs = google::protobuf::RepeatedPtrField<proto::NodeDef>;
-// The values of a function's attr placeholders.
-using Bindings = std::map<std::string, const AttrValue*>;
-
 constexpr std::size_t kDeepestCalls = 64;
 constexpr int64_t kMostInlinedNodes = 500'000;
-constexpr int kRefOffset = 100;  // from a DataType to its _REF form
-
-const AttrValue& resolve(const AttrValue& value, const Bindings& bindings) {
-  if (value.value_case() != AttrValue::kPlaceholder) return value;
-  const auto found = bindings.find(value.placeholder());
-  require(found != bindings.end(), "the function's attr '{}' has no value", value.placeholder());
-  return *found->second;
-}
-
-Bindings bind_attrs(const AttrMap& attrs, const Bindings& outer) {
-  Bindings bindings;
-  for (const auto& entry : attrs) bindings[entry.first] = &resolve(entry.second, outer);
-  return bindings;
-}
-
-DType to_dtype(int number) {
-  const DType dtype = dtype_numbered(number > kRefOffset ? number - kRefOffset : number);
-  require(dtype != DType::kInvalid || number == 0, "the dtype {} is not supported", number);
-  return dtype;
-}
-
-DType dtype_of(const proto::OpDef::ArgDef& argument, const Bindings& bindings) {
-  const auto found = bindings.find(argument.type_attr());
-  const DType dtype = to_dtype(found == bindings.end() ? argument.type() : found->second->type());
-  require(dtype != DType::kInvalid && argument.number_attr().empty(),
-          "the function's argument '{}' is not one tensor of a known type", argument.name());
-  return dtype;
-}
-
-// The name in the function's signature that a result comes from, through plain Identity nodes.
-std::string origin_of(const FunctionDef& function, const std::string& result) {
-  const auto found = function.ret().find(result);
-  if (found == function.ret().end()) return {};
-  const std::string name = found->second.substr(0, found->second.find(':'));
-  for (const proto::NodeDef& node : function.node_def()) {
-    if (node.name() == name && node.op() == "Identity" && node.input_size() == 1) {
-      return node.input(0);
-    }
-  }
-  return found->second;
-}
-
-bool has_switches(const NodeDefs& nodes) {
-  return std::any_of(nodes.begin(), nodes.end(),
-                     [](const proto::NodeDef& node) { return node.op().ends_with("Switch"); });
-}
 
 // The nodes of the top level, or of one call, by the names that they use for each other.
 struct Scope {
@@ -444,39 +386,7 @@ class Reader {
   OutputCount outputs_;
 };
 
-struct FirstError : google::protobuf::io::ErrorCollector {
-  void AddError(int line, int /*column*/, const std::string& error) override {
-    if (message.empty()) message = text("line {}: {}", line + 1, error);
-  }
-  std::string message;
-};
-
-bool looks_like_text(std::string_view bytes) {
-  bytes = bytes.substr(0, 256);
-  return std::all_of(bytes.begin(), bytes.end(), [](unsigned char c) {
-    return c >= ' ' || c == '\n' || c == '\r' || c == '\t';
-  });
-}
-
 }  // namespace
-
-void parse_graph_def(std::string_view bytes, proto::GraphDef& message) {
-  FirstError error;
-  if (looks_like_text(bytes) && bytes.size() <= INT_MAX) {
-    const std::string_view source = bytes.substr(bytes.starts_with("\xEF\xBB\xBF") ? 3 : 0);
-    google::protobuf::io::ArrayInputStream stream(source.data(), static_cast<int>(source.size()));
-    google::protobuf::TextFormat::Parser parser;
-    parser.RecordErrorsTo(&error);
-    parser.AllowUnknownField(true);
-    parser.SetRecursionLimit(100);
-    if (parser.Parse(&stream, &message) && (message.node_size() > 0 || message.has_versions())) {
-      return;
-    }
-  }
-  if (parse(bytes, message)) return;
-  fail(Code::kDataLoss, "this is not a GraphDef, or a damaged one{}",
-       error.message.empty() ? "" : " (" + error.message + ")");
-}
 
 ImportedNodes import_graph_def(Graph& graph, const proto::GraphDef& message,
                                const ImportOptions& options) {

@@ -14,9 +14,6 @@ namespace proto {
 class GraphDef;
 }  // namespace proto
 
-// Binary or text. Bytes that are neither are a DataLoss.
-void parse_graph_def(std::string_view bytes, proto::GraphDef& message);
-
 struct ImportOptions {
   // Its scope prefixes the new names, and its control inputs hold up the nodes without inputs.
   Site site;

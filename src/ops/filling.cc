@@ -14,7 +14,7 @@ void fill_rule(ShapeContext& c) {
 }
 
 void fill_gradient(GradientContext& g) {
-  if (g.needs(1)) g.set(1, reduce_sum(reshape(g.grad(), g.ints({-1})), g.integer(0)));
+  if (g.needs(1)) g.set(1, reduce_sum(flat(g.grad()), g.integer(0)));
 }
 
 Tensor one_of(DType dtype) {

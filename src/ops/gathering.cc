@@ -170,7 +170,7 @@ void gather_nd_gradient(GradientContext& g) {
   const Term indices = g.input(1);
   const Term shape = params_shape(g, indices.dtype());
   if (indices.shape().rank() == 2 && indices.shape()[1] == 1) {
-    g.set(0, Gradient{g.grad(), reshape(indices, g.ints({-1})), shape});
+    g.set(0, Gradient{g.grad(), flat(indices), shape});
   } else {
     g.set(0, g.op("ScatterNd", {indices, g.grad(), shape}));
   }

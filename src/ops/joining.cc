@@ -114,7 +114,7 @@ Gradient sparse_part(GradientContext& g, bool along_rows, Term offset, Term shap
   const Term count = cast(g.op("GatherV2", {shape, zero, zero}), indices.dtype());
   const Term is_inside =
       g.op("LogicalAnd", {g.op("GreaterEqual", {rows, rows.like(0)}), g.op("Less", {rows, count})});
-  const Term chosen = reshape(g.op("Where", {is_inside}), g.ints({-1}));
+  const Term chosen = flat(g.op("Where", {is_inside}));
   return {g.op("GatherV2", {values, chosen, zero}), g.op("GatherV2", {rows, chosen, zero}), shape};
 }
 

@@ -43,7 +43,7 @@ void tile_gradient(GradientContext& g) {
   const Term multiples = g.input(1);
   const Term pairs =
       g.op("Pack", {multiples, shape_of(g.input(0), multiples.dtype())}, {{"axis", 1}});
-  const Term sizes = reshape(pairs, g.ints({-1}));
+  const Term sizes = flat(pairs);
   const Term copies = g.op("Range", {g.integer(0), g.op("Size", {sizes}), g.integer(2)});
   g.set(0, reduce_sum(reshape(g.grad(), sizes), copies));
 }

@@ -179,8 +179,6 @@ Term positions_of(Term x) {
   return call("Range", x.builder->integer(0), element_count(x), x.builder->integer(1));
 }
 
-Term flat(Term x) { return reshape(x, x.builder->ints({-1})); }
-
 Term gather(Term x, Term indices, int axis) {
   return call("GatherV2", x, indices, x.builder->integer(axis));
 }

@@ -83,7 +83,6 @@ Tensor combine(const KernelContext& k, Combine how, const Tensor& values, const 
 
 Term element_count(Term x);
 Term positions_of(Term x);  // 0, 1, ... in int32, one for each element
-Term flat(Term x);
 Term gather(Term x, Term indices, int axis = 0);
 
 }  // namespace flowstone::sparse

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/container_limit.h"
 #include "ops/views.h"
 
 namespace flowstone {
@@ -16,6 +17,7 @@ TensorArray::TensorArray(const Node& node, int64_t size)
                  .is_dynamic = node.attr("dynamic_size").as_bool()})),
       clears_(node.attr("clear_after_read").as_bool()) {
   require(size >= 0, "the size of a TensorArray cannot be negative, but is {}", size);
+  check_container_size(size);
 }
 
 void TensorArray::require_dtype(DType dtype) const {
@@ -34,7 +36,9 @@ void TensorArray::require_shape(const Shape& shape) {
 }
 
 void TensorArray::make_room(int64_t size) {
-  if (layout_->is_dynamic && order_ == 0) layout_->size = std::max(layout_->size, size);
+  if (!layout_->is_dynamic || order_ > 0) return;
+  check_container_size(size);
+  layout_->size = std::max(layout_->size, size);
 }
 
 TensorArray::Element& TensorArray::element_at(int64_t index) {

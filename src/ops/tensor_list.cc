@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "graph/call_kernel.h"
+#include "ops/container_limit.h"
 #include "ops/views.h"
 
 namespace flowstone {
@@ -78,6 +79,7 @@ struct List : Resource {
   void resize(int64_t new_size) {
     require(new_size >= 0, "a list cannot have {} elements", new_size);
     require(capacity < 0 || new_size <= capacity, "the list is full at {} elements", capacity);
+    check_container_size(new_size);
     const int64_t old_size = std::exchange(size, new_size);
     // Elements that were cut off earlier must not come back.
     for (int64_t i = old_size; i < new_size && i < written_size(); ++i) set(i, Tensor());

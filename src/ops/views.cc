@@ -1,7 +1,5 @@
 #include "ops/views.h"
 
-#include "backend/range_checks.h"
-
 namespace flowstone {
 namespace {
 
@@ -90,9 +88,7 @@ Tensor as_int64(KernelContext& k, const Tensor& indices) {
 void require_range(KernelContext& k, const Tensor& values, int64_t low, int64_t limit,
                    RangeCheck check) {
   if (values.device() == nullptr) return check(values, limit);
-  dynamic_cast<const RangeChecks&>(k.backend()).check_range(values, low, limit, [=] {
-    check(values.on_host(), limit);
-  });
+  k.backend().check_range(values, low, limit, [=] { check(values.on_host(), limit); });
 }
 
 Term elements_from(Term vector, Term begin) { return open_slice(vector, begin, "end_mask"); }

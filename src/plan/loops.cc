@@ -25,12 +25,8 @@ bool are_tiny(const Plan& plan, const Ids& slots) {
   });
 }
 
-bool computes(const Instruction& instruction) {
-  return instruction.kind == Kind::kKernel || instruction.kind == Kind::kMap;
-}
-
 bool is_pure(const Instruction& instruction) {
-  return computes(instruction) && instruction.node->op->effect == Effect::kNone &&
+  return instruction.computes() && instruction.node->op->effect == Effect::kNone &&
          !instruction.outputs.empty();
 }
 
@@ -96,7 +92,7 @@ class Phases {
         instruction.kind == Kind::kRepeat || instruction.kind == Kind::kLoopEnd) {
       return false;
     }
-    if (!computes(instruction) || is_pure(instruction)) return true;
+    if (!instruction.computes() || is_pure(instruction)) return true;
     const std::string& type = instruction.node->type();
     return instruction.node->op->effect == Effect::kStateful &&
            (type.starts_with("Stack") || type.starts_with("TensorArray") ||
@@ -115,7 +111,7 @@ class Phases {
       if (slot != kNone) phase = std::max(phase, of_slots_[slot]);
     }
     if (!is_pure(instruction)) {
-      const bool keeps_order = computes(instruction) && !has_own_stack(instruction);
+      const bool keeps_order = instruction.computes() && !has_own_stack(instruction);
       if (keeps_order) phase = std::max(phase, of_state_);
       phase += phase % 2;
       if (keeps_order) of_state_ = phase;

@@ -90,6 +90,7 @@ struct Instruction {
   int fills = kNone;  // the handle of a stack: the instruction is needed if that is used later
   Ids releases;       // slots that nothing later needs
 
+  bool computes() const { return kind == Kind::kKernel || kind == Kind::kMap; }
   bool has_epilogue() const { return epilogue.product != kNone; }
 };
 

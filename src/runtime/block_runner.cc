@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "core/thread_pool.h"
+#include "graph/call_kernel.h"
 #include "graph/op.h"
 #include "runtime/epilogue.h"
 #include "runtime/trace.h"
@@ -119,7 +120,7 @@ class BlockRunner::Worker {
       KernelContext context(*member.node, runner_.backend_, state.inputs, state.expected,
                             state.outputs, state.cache, nullptr, nullptr);
       if (place) context.set_epilogue({}, &place);
-      member.node->op->kernel(context);
+      call_kernel(context);
     }
     for (std::size_t i = 0; i < step.outputs.size(); ++i) {
       const RowLayout::Value& value = layout_.values[step.outputs[i]];

@@ -51,9 +51,9 @@ Executor::Executor(const Executable& executable)
     state.device = state.backend->device();
     if (instruction.kind == Kind::kRepeat) {
       for (int slot : invariant_weights(plan_, static_cast<int>(at)))
-        state.inputs.push_back(&slots_[slot]);
+        state.weights.push_back(&slots_[slot]);
     }
-    if (instruction.kind != Kind::kKernel && instruction.kind != Kind::kMap) continue;
+    if (!instruction.computes()) continue;
     Ids releases = instruction.releases;
     std::sort(releases.begin(), releases.end());
     for (std::size_t i = 0; i < instruction.inputs.size(); ++i) {
@@ -130,7 +130,7 @@ void Executor::execute() {
         if (is_guard_set) run_blocks(at);
         ++at;
       } else if (instruction.jump == kNone) {
-        if (!std::exchange(states_[at].ran_early, false) && !traced_step(at, false)) wait_at(at);
+        if (!std::exchange(states_[at].is_done, false) && !traced_step(at, false)) wait_at(at);
         release(instruction);
         ++at;
       } else if (!is_guard_set) {
@@ -140,7 +140,7 @@ void Executor::execute() {
         if (instruction.kind == Kind::kRepeat) {
           caller_->check();
           keep_claims();
-          for (const Tensor* weights : states_[at].inputs) weights->mark_lasting();
+          for (const Tensor* weights : states_[at].weights) weights->mark_lasting();
         }
         pass_values(instruction);
         at = instruction.kind == Kind::kRepeat ? instruction.jump : at + 1;
@@ -208,8 +208,8 @@ bool Executor::step(int at, bool is_early) {
 // The members that are done then only release their slots when their turn comes.
 void Executor::run_blocks(int at) {
   const auto members = std::span(states_).subspan(at + 1, plan_.instructions[at].members);
-  const auto ran_early = [](const State& state) { return state.ran_early; };
-  if (!plan_.early_runs.empty() && std::any_of(members.begin(), members.end(), ran_early)) return;
+  const auto is_done = [](const State& state) { return state.is_done; };
+  if (!plan_.early_runs.empty() && std::any_of(members.begin(), members.end(), is_done)) return;
   if (transfers_ && reads_device(std::span(plan_.instructions).subspan(at + 1, members.size())))
     return;
   caller_->check_deadline();
@@ -220,7 +220,7 @@ void Executor::run_blocks(int at) {
         std::span(executable_.maps_).subspan(at + 1, members.size()), cpu_backend(), slots_);
   }
   if (!runner->run(trace_)) return;
-  for (int i = 0; i < std::ssize(members); ++i) members[i].ran_early = !runner->has_left(i);
+  for (int i = 0; i < std::ssize(members); ++i) members[i].is_done = !runner->has_left(i);
 }
 
 void Executor::settle(const Instruction& instruction, Handle attempt) {
@@ -267,12 +267,12 @@ bool Executor::run_early(const std::vector<int>& prerequisites, int waiting) {
   });
   for (auto at = first; is_free && at != prerequisites.end(); ++at) {
     try {
-      if (!states_[*at].ran_early && !traced_step(*at, true)) return false;
+      if (!states_[*at].is_done && !traced_step(*at, true)) return false;
     } catch (Error& error) {
       blame(plan_.instructions[*at], error);
       throw;
     }
-    states_[*at].ran_early = true;
+    states_[*at].is_done = true;
   }
   return true;
 }

@@ -32,7 +32,8 @@ class Executor {
     Preparation preparation;
     KernelCache cache;
     std::unique_ptr<BlockRunner> blocks;
-    bool ran_early = false;
+    std::vector<const Tensor*> weights;  // of a kRepeat: those that its loop does not change
+    bool is_done = false;  // before its turn: in blocks of rows, or while an earlier one waited
   };
 
   void execute();

@@ -53,8 +53,7 @@ bool Executor::step_with_devices(int at, bool is_early) {
     timed.emplace(*trace_, instruction, slots_);
   }
   transfers_->forget(instruction.outputs);
-  if (instruction.kind == Kind::kKernel || instruction.kind == Kind::kMap)
-    transfers_->gather_inputs(at, states_[at].inputs);
+  if (instruction.computes()) transfers_->gather_inputs(at, states_[at].inputs);
   bool is_done = false;
   try {
     is_done = step(at, is_early);

@@ -10,10 +10,6 @@ namespace {
 
 using Kind = Instruction::Kind;
 
-bool computes(const Instruction& instruction) {
-  return instruction.kind == Kind::kKernel || instruction.kind == Kind::kMap;
-}
-
 bool is_select(const Node& node) { return node.type() == "Select" || node.type() == "SelectV2"; }
 
 // It reads only a shape, or saves the value for a loop's gradient, which is checked in its turn.
@@ -79,7 +75,7 @@ NumericsCheck::NumericsCheck(const Subject& subject, const Plan& plan,
     marks_[slot] = source(Cause::Kind::kDeliberate, nullptr, "a constant", slots[slot]);
   // Slots do not know their nodes, but their consumers do.
   for (const Instruction& instruction : plan.instructions) {
-    if (!computes(instruction)) continue;
+    if (!instruction.computes()) continue;
     for (std::size_t i = 0; i < instruction.inputs.size(); ++i) {
       const int slot = instruction.inputs[i];
       const Node* input = instruction.node->inputs[i].node;
@@ -97,7 +93,7 @@ NumericsCheck::Use NumericsCheck::use_of_outputs(const Instruction& instruction)
 }
 
 NumericsCheck::Use NumericsCheck::use_of_inputs(const Instruction& instruction) const {
-  if (!computes(instruction)) return Use::kKept;
+  if (!instruction.computes()) return Use::kKept;
   const Node& node = *instruction.node;
   if (leaves_elements_alone(node)) return Use::kSideways;
   const bool may_discard = is_select(node) || use_of_outputs(instruction) == Use::kMayBeDiscarded;
@@ -118,7 +114,7 @@ void NumericsCheck::find_uses() {
     for (const int slot : at->inputs) {
       if (slot == kNone) continue;
       const Instruction* producer = producers[slot];
-      const bool enters_branch = computes(*at) && producer != nullptr &&
+      const bool enters_branch = *at.computes() && producer != nullptr &&
                                  producer->frame == at->frame && producer->guard != at->guard;
       uses_[slot] =
           std::max(uses_[slot], enters_branch ? std::min(use, Use::kMayBeDiscarded) : use);
@@ -155,7 +151,7 @@ Tensor NumericsCheck::value_of(int variable) const {
 
 std::vector<Tensor> NumericsCheck::inputs_of(const Instruction& instruction) const {
   std::vector<Tensor> inputs;
-  for (std::size_t i = 0; computes(instruction) && i < instruction.inputs.size(); ++i) {
+  for (std::size_t i = 0; instruction.computes() && i < instruction.inputs.size(); ++i) {
     const int slot = instruction.inputs[i];
     inputs.push_back(slot == kNone ? value_of(instruction.variables[i]) : slots_[slot]);
   }
@@ -164,7 +160,7 @@ std::vector<Tensor> NumericsCheck::inputs_of(const Instruction& instruction) con
 
 void NumericsCheck::inspect(const Instruction& instruction, std::span<const Tensor> inputs,
                             std::span<const char> flags) {
-  if (computes(instruction)) {
+  if (instruction.computes()) {
     inspect_op(instruction, inputs);
   } else if (instruction.kind == Kind::kRead) {
     const int slot = instruction.outputs[0];

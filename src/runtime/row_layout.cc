@@ -4,6 +4,7 @@
 #include <numeric>
 #include <unordered_map>
 
+#include "core/rounding.h"
 #include "graph/kernel_context.h"
 #include "graph/op.h"
 
@@ -20,8 +21,6 @@ constexpr int64_t kRowsToRepayWeights = 64;
 constexpr int64_t kLeastWork = 256 << 10;
 // A step that has this much for each thread scales well on its own.
 constexpr int64_t kThreadWork = 64 << 10;
-
-int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 int64_t bytes_of(const TensorInfo& info, int first_axis) {
   return info.shape.slice(first_axis).size() * static_cast<int64_t>(size_of(info.dtype));

@@ -15,10 +15,6 @@ std::atomic<Profile*> process_profile = nullptr;
 thread_local Profile* thread_profile = nullptr;
 thread_local Trace* running = nullptr;
 
-bool computes(const Instruction& instruction) {
-  return instruction.kind == Kind::kKernel || instruction.kind == Kind::kMap;
-}
-
 template <class T>
 void append_bytes(std::string& key, T value) {
   key.append(reinterpret_cast<const char*>(&value), sizeof value);
@@ -122,7 +118,7 @@ Trace::Scope::Scope(Trace& trace, const Instruction& instruction, std::span<cons
       start_(trace.next_inner_start_ = now()) {}
 
 Trace::Scope::~Scope() {
-  if (!computes(instruction_)) return;
+  if (!instruction_.computes()) return;
   trace_.add(activity_, &instruction_, start_, now(), trace_.covered_ - covered_before_,
              [&](int slot) {
                return slots_[slot] ? slots_[slot].shape() : trace_.plan_->slots[slot].info.shape;
@@ -131,7 +127,7 @@ Trace::Scope::~Scope() {
 
 void Trace::add_inner(const Instruction& inner, int64_t nanoseconds,
                       FunctionRef<Shape(int slot)> shape_of) {
-  if (!computes(inner)) return;
+  if (!inner.computes()) return;
   const int64_t start = std::exchange(next_inner_start_, next_inner_start_ + nanoseconds);
   add(Activity::kInstruction, &inner, start, start + nanoseconds, 0, shape_of);
 }

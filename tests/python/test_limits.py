@@ -70,7 +70,7 @@ def test_absurd_sizes_leave_the_session_usable():
         tf.one_hot(tf.range(n), n),
         tf.random_normal([n, n]),
         tf.tile(["a" * 100_000], [n]),
-        tf.TensorArray(tf.float32, 0, dynamic_size=True).write(n * 2000, 1.0).size(),
+        tf.TensorArray(tf.float32, 0, dynamic_size=True).write(n * 60, 1.0).size(),
     ]
     with tf.Session() as sess:
         for tensor in too_large:
@@ -159,6 +159,34 @@ def test_lists_within_lists_are_freed():
 
     outer = tf.while_loop(lambda i, _: i < 200_000, wrap, (0, empty()))[1]
     assert run(tf.raw_ops.TensorListLength(input_handle=outer)) == 1
+
+
+def test_elements_of_lists_and_arrays():
+    n = tf.placeholder(tf.int32, [])
+    reserved = tf.raw_ops.TensorListReserve(
+        element_shape=[0], num_elements=n, element_dtype=tf.float32
+    )
+    sizes = [
+        tf.raw_ops.TensorListLength(input_handle=reserved),
+        tf.TensorArray(tf.float32, n).size(),
+    ]
+    assert run(sizes, {n: 2**26}) == [2**26, 2**26]
+    grown = tf.TensorArray(tf.float32, 0, dynamic_size=True).write(n - 1, 1.0).size()
+    for size in (*sizes, grown):
+        with pytest.raises(tf.errors.ResourceExhaustedError, match="at most 67108864 elements"):
+            run(size, {n: 2**26 + 1})
+
+
+def test_a_standard_container_that_cannot_grow():
+    reserved = tf.raw_ops.TensorListReserve(
+        element_shape=[0], num_elements=2**26, element_dtype=tf.float32
+    )
+    stacked = tf.raw_ops.TensorListStack(
+        input_handle=reserved, element_shape=[0], element_dtype=tf.float32, name="stack"
+    )
+    with memory_to_spare(50), pytest.raises(tf.errors.ResourceExhaustedError) as raised:
+        run(stacked)
+    assert raised.value.op is stacked.op
 
 
 def test_chains_of_datasets():

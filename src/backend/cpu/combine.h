@@ -4,6 +4,7 @@
 #include <type_traits>
 
 #include "backend/backend.h"
+#include "core/rounding.h"
 
 namespace flowstone::cpu {
 
@@ -21,8 +22,6 @@ inline AroundAxis around_axis(const Shape& shape, int axis) {
   axis = normalize_axis(axis, shape.rank());
   return {shape.slice(0, axis).size(), shape[axis], shape.slice(axis + 1).size()};
 }
-
-inline int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 // kSum, kProd, kMin or kMax on elements of type T.
 template <class T, Combine kCombine>

@@ -6,6 +6,7 @@
 
 #include "backend/cpu/cpu_backend.h"
 #include "backend/cpu/row_kernels.h"
+#include "core/rounding.h"
 #include "core/thread_pool.h"
 
 namespace flowstone {
@@ -136,8 +137,8 @@ void CpuBackend::copy(const View& from, const View& to) const {
   const int64_t width =
       std::min(columns.size, transposes ? std::max(kTransposedSide, area / 4 / rows.size) : area);
   const int64_t height = std::min(rows.size, area / width);
-  const int64_t across = (columns.size + width - 1) / width;
-  const int64_t down = (rows.size + height - 1) / height;
+  const int64_t across = divide_up(columns.size, width);
+  const int64_t down = divide_up(rows.size, height);
   // From here on the first two axes count tiles.
   axes[0] = {across, columns.from * width, columns.to * width};
   axes[1] = {down, rows.from * height, rows.to * height};

@@ -14,15 +14,11 @@ std::size_t element_size(DType dtype) {
   return size_of(dtype);
 }
 
-bool is_call(const Step& step) {
-  return step.op != ScalarOp::kInput && step.op != ScalarOp::kConstant;
-}
-
 std::vector<bool> needed_steps(const ScalarProgram& program) {
   std::vector<bool> needed(program.steps.size());
   for (const int result : program.results) needed[result] = true;
   for (std::size_t i = program.steps.size(); i-- > 0;) {
-    if (!needed[i] || !is_call(program.steps[i])) continue;
+    if (!needed[i] || !program.steps[i].is_call()) continue;
     for (const int arg : program.steps[i].args) {
       if (arg >= 0) needed[arg] = true;
     }
@@ -78,7 +74,7 @@ MapCode::MapCode(const ScalarProgram& program) : input_count(program.inputs.size
   };
   for (std::size_t i = 0; i < program.steps.size(); ++i) {
     const Step& step = program.steps[i];
-    if (!needed[i] || !is_call(step)) continue;
+    if (!needed[i] || !step.is_call()) continue;
     std::array<int, 3> args = step.args;
     for (int& arg : args) arg = value_of[arg >= 0 ? arg : step.args[0]];
     value_of[i] = append(step.op, kernel_of(program, step), args, step.dtype);

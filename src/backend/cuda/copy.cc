@@ -7,6 +7,7 @@
 
 #include "backend/cuda/cuda_backend.h"
 #include "backend/cuda/prelude.h"
+#include "core/rounding.h"
 
 namespace flowstone::cuda {
 namespace {
@@ -88,8 +89,6 @@ Kernel copy_kernel(Gpu& gpu, int64_t word, bool is_tiled, bool has_long_indices)
                     {"prelude", "copy"});
 }
 
-int64_t pieces(int64_t size, int64_t piece) { return (size + piece - 1) / piece; }
-
 // The axes count words.
 void launch(Gpu& gpu, const std::byte* from, std::byte* to, int64_t word, Axes axes) {
   if (axes.size() > kMostAxes) {
@@ -109,9 +108,10 @@ void launch(Gpu& gpu, const std::byte* from, std::byte* to, int64_t word, Axes a
     count *= axis.size;
     reach += (axis.size - 1) * std::max(std::abs(axis.from), std::abs(axis.to));
   }
-  const int64_t blocks = is_tiled ? count / (axes[0].size * axes[1].size) *
-                                        pieces(axes[0].size, kSide) * pieces(axes[1].size, kSide)
-                                  : pieces(count, kThreads * kWordsPerThread);
+  const int64_t blocks = is_tiled
+                             ? count / (axes[0].size * axes[1].size) *
+                                   divide_up(axes[0].size, kSide) * divide_up(axes[1].size, kSide)
+                             : divide_up(count, kThreads * kWordsPerThread);
   Arguments arguments(gpu);
   arguments.pointer(from).pointer(to).value(count).value<int64_t>(std::ssize(axes));
   for (std::size_t i = 0; i < kMostAxes; ++i) {

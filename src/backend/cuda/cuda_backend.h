@@ -2,12 +2,11 @@
 
 #include "backend/backend.h"
 #include "backend/cuda/gpu.h"
-#include "backend/range_checks.h"
 
 namespace flowstone::cuda {
 
 // Each primitive is defined in the file of its name, or of its nearest relative.
-class CudaBackend final : public Backend, public RangeChecks {
+class CudaBackend final : public Backend {
  public:
   explicit CudaBackend(Gpu& gpu) : Backend(&gpu), gpu_(gpu) {}
 
@@ -54,7 +53,7 @@ class CudaBackend final : public Backend, public RangeChecks {
   void softmax(const Tensor& x, bool logarithm, Tensor& out) const override;
   void random(Distribution distribution, RandomStream stream, Tensor& out) const override;
   void check_range(const Tensor& values, int64_t low, int64_t limit,
-                   std::function<void()> complain) const override;
+                   const std::function<void()>& complain) const override;
 
  private:
   Gpu& gpu_;

@@ -10,7 +10,7 @@
 // The host's side of kernels/fold_common.cuh.
 namespace flowstone::cuda {
 
-using cpu::around_axis, cpu::AroundAxis, cpu::combining_type, cpu::divide_up;
+using cpu::around_axis, cpu::AroundAxis, cpu::combining_type;
 
 inline constexpr int kFoldBlock = 256;
 

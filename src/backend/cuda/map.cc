@@ -6,6 +6,7 @@
 #include "backend/cuda/cuda_backend.h"
 #include "backend/cuda/map_source.h"
 #include "backend/cuda/prelude.h"
+#include "core/rounding.h"
 
 namespace flowstone::cuda {
 namespace {
@@ -120,7 +121,7 @@ class CudaMap final : public CompiledMap {
     if (!source_.guards().empty()) {
       passes_guards_now(inputs) ? arguments.pointer(nullptr) : arguments.check(complain);
     }
-    const int64_t blocks = (size / layout.width + kMapThreads - 1) / kMapThreads;
+    const int64_t blocks = divide_up(size / layout.width, kMapThreads);
     gpu_.launch(kernel_for(layout), {blocks}, {kMapThreads}, arguments);
   }
 

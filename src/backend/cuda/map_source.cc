@@ -60,10 +60,6 @@ int64_t integer_of(const Step& constant) {
   return value.int_at(0);
 }
 
-bool is_call(const Step& step) {
-  return step.op != ScalarOp::kInput && step.op != ScalarOp::kConstant;
-}
-
 bool has_strides(Reading reading) {
   return reading == Reading::kStrided || reading == Reading::kColumn;
 }
@@ -84,7 +80,7 @@ MapSource::MapSource(ScalarProgram program)
     const Step& step = program_.steps[i];
     if (arithmetic_type(step.dtype) == DType::kInvalid) is_possible_ = false;
     if (step.op == ScalarOp::kInput) used_inputs_[step.args[0]] = true;
-    if (!is_call(step)) continue;
+    if (!step.is_call()) continue;
     for (const int arg : step.args) {
       if (arg >= 0 && roles_[arg] == Role::kUnneeded) roles_[arg] = Role::kPlain;
     }

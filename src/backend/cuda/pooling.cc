@@ -7,6 +7,7 @@
 #include "backend/cuda/cudnn_library.h"
 #include "backend/cuda/library_call.h"
 #include "backend/cuda/prelude.h"
+#include "core/rounding.h"
 
 namespace flowstone::cuda {
 namespace {
@@ -57,7 +58,7 @@ void launch(Gpu& gpu, Task task, const Geometry& g, const Tensor& from, const Te
                          static_cast<int>(g.window.size[axis]),
                          static_cast<int>(g.window.pad_before[axis])});
   }
-  const int64_t blocks = std::min((written.size() + kThreads - 1) / kThreads, kMostBlocks);
+  const int64_t blocks = std::min(divide_up(written.size(), kThreads), kMostBlocks);
   gpu.launch(gpu.kernel(leading_lines(from.dtype()), {"prelude", "pooling"}), {blocks}, {kThreads},
              arguments);
 }

@@ -4,6 +4,7 @@
 #include "backend/cuda/cuda_backend.h"
 #include "backend/cuda/prelude.h"
 #include "backend/philox.h"
+#include "core/rounding.h"
 
 namespace flowstone::cuda {
 namespace {
@@ -48,7 +49,7 @@ void CudaBackend::random(Distribution distribution, RandomStream stream, Tensor&
   Arguments arguments(gpu_);
   arguments.staged(&stream, sizeof stream).output(out).value(out.size());
   const int64_t per_block = kThreads * (size_of(dtype) == 8 ? 2 : 4);
-  gpu_.launch(random_kernel(gpu_, distribution, dtype), {(out.size() + per_block - 1) / per_block},
+  gpu_.launch(random_kernel(gpu_, distribution, dtype), {divide_up(out.size(), per_block)},
               {kThreads}, arguments);
 }
 

@@ -28,7 +28,6 @@ Term join(Term a, Term b, int axis) { return call("ConcatV2", a, b, integer(a, a
 Term range(Term first, Term last) { return call("Range", first, last, integer(first, 1)); }
 Term axis_from_end(Term x, int axis) { return rank_of(x) + integer(x, axis); }
 Term size_along(Term x, int axis) { return call("Gather", shape_of(x), axis_from_end(x, axis)); }
-Term flat(Term x) { return reshape(x, x.builder->ints({-1})); }
 
 Term transpose(Term x) {
   const Term last = call("Pack", axis_from_end(x, -1), axis_from_end(x, -2));

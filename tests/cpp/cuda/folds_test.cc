@@ -6,6 +6,7 @@
 
 #include "backend/cpu/widen.h"
 #include "backend/cuda/cuda.h"
+#include "nearness.h"
 #include "primitive_testing.h"
 
 namespace flowstone {
@@ -33,18 +34,6 @@ Tensor special(const Shape& shape) {
   return x;
 }
 
-void expect_near(const Tensor& found, const Tensor& expected, double tolerance = 0) {
-  const Tensor a = cast_to(kFloat64, found.on_host());
-  const Tensor b = cast_to(kFloat64, expected);
-  ASSERT_EQ(a.shape(), b.shape());
-  for (int64_t i = 0; i < a.size(); ++i) {
-    const double p = a.data<double>()[i];
-    const double q = b.data<double>()[i];
-    if (p == q || (std::isnan(p) && std::isnan(q))) continue;
-    ASSERT_LE(std::abs(p / q - 1), tolerance) << p << " for " << q << " at " << i;
-  }
-}
-
 class GpuFolds : public testing::Test {
  protected:
   static const Backend& gpu() { return cuda::gpu_backend(0); }
@@ -59,7 +48,7 @@ class GpuFolds : public testing::Test {
     compute(gpu(), found);
     EXPECT_EQ(cuda::gpu_counters(0).detours, detours);
     EXPECT_FALSE(gpu().settle_checks());
-    expect_near(found, expected, tolerance);
+    expect_near(found, expected, {.relative = tolerance});
   }
 
   static Tensor blank(DType dtype, const Shape& shape) { return integers(dtype, shape, 50, 90); }
@@ -102,7 +91,7 @@ TEST_F(GpuFolds, LongSumsAreAccurate) {
   for (const float value : x.elements<float>()) exact += value;
   Tensor sum(kFloat32, {}, gpu().device());
   gpu().reduce(kSum, x, {0}, sum);
-  expect_near(sum, Tensor::scalar(exact), 2e-7);
+  expect_near(sum, Tensor::scalar(exact), {.relative = 2e-7});
 }
 
 TEST_F(GpuFolds, FindsTheFirstExtreme) {

@@ -7,6 +7,7 @@
 
 #include "backend/cpu/widen.h"
 #include "backend/cuda/cuda.h"
+#include "nearness.h"
 #include "primitive_testing.h"
 
 namespace flowstone {
@@ -23,18 +24,6 @@ Tensor integers(DType dtype, const Shape& shape) {
 const Backend& gpu() { return cuda::gpu_backend(0); }
 int64_t detours() { return cuda::gpu_counters(0).detours; }
 
-void expect_near(const Tensor& found, const Tensor& expected, double tolerance) {
-  const Tensor a = cast_to(kFloat64, found.on_host());
-  const Tensor b = cast_to(kFloat64, expected);
-  ASSERT_EQ(a.shape(), b.shape());
-  for (int64_t i = 0; i < a.size(); ++i) {
-    const double p = a.data<double>()[i];
-    const double q = b.data<double>()[i];
-    if (p == q || (std::isnan(p) && std::isnan(q))) continue;
-    ASSERT_NEAR(p, q, tolerance) << "at " << i;
-  }
-}
-
 // The output holds other numbers at first.
 void compare(DType dtype, const Shape& shape, FunctionRef<void(const Backend&, Tensor&)> compute,
              double tolerance = 0) {
@@ -42,7 +31,7 @@ void compare(DType dtype, const Shape& shape, FunctionRef<void(const Backend&, T
   compute(cpu_backend(), expected);
   Tensor found = integers(dtype, shape).on(gpu().device());
   compute(gpu(), found);
-  expect_near(found, expected, tolerance);
+  expect_near(found, expected, {.absolute = tolerance});
 }
 
 // On the GPU, one element past an aligned address.
@@ -243,7 +232,7 @@ TEST(GpuBatchNorm, FollowsTheFormulas) {
   ASSERT_TRUE(gpu().batch_norm(norm, offset, found[kY], found[kMean], found[kVariance]));
   ASSERT_TRUE(gpu().batch_norm_gradient(norm, found[kMean], found[kVariance], dy, found[kDx],
                                         found[kDscale], found[kDoffset]));
-  for (int i = 0; i < 6; ++i) expect_near(found[i], expected[i], 2e-5);
+  for (int i = 0; i < 6; ++i) expect_near(found[i], expected[i], {.absolute = 2e-5});
 }
 
 TEST(GpuBatchNorm, DeclinesASingleValue) {

@@ -4,12 +4,10 @@
 #include <cstdint>
 
 #include "backend/cpu/scratch.h"
+#include "core/rounding.h"
 #include "core/shape.h"
 
 namespace flowstone::products {
-
-constexpr int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
-constexpr int64_t round_up(int64_t a, int64_t b) { return divide_up(a, b) * b; }
 
 // Piece `index` of [0, count) cut into `pieces` that differ by at most one in length.
 struct Piece {
