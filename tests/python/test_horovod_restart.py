@@ -44,3 +44,12 @@ def test_a_job_that_keeps_failing_reaches_the_weights_of_an_unbroken_one(tmp_pat
     for rank in range(2):
         weights = np.load(broken / f"weights{rank}.npy")
         np.testing.assert_array_equal(weights, np.load(whole / "weights0.npy"))
+
+
+def test_a_finished_estimator_is_skipped_on_every_rank(tmp_path):
+    train(tmp_path, "estimator")
+    for rank in range(2):
+        (tmp_path / f"weights{rank}.npy").unlink()
+    job, _ = train(tmp_path, "estimator")
+    assert job.returncode == 0, job.stderr
+    assert not list(tmp_path.glob("weights*"))

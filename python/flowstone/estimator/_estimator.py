@@ -175,7 +175,11 @@ class Estimator:
         hooks = list(checked_hooks(hooks))
         if steps or max_steps:
             hooks.append(tf.train.StopAtStepHook(steps, max_steps))
-        if max_steps and max_steps <= self._saved_step():
+        is_trained = bool(max_steps and max_steps <= self._saved_step())
+        for hook in hooks:
+            if hasattr(hook, "_agree_on_skipping"):
+                is_trained = hook._agree_on_skipping(is_trained)
+        if is_trained:
             tf.logging.info("Skipping training since max_steps has already saved.")
             return self
         config, loss = self._config, None

@@ -26,6 +26,10 @@ class BroadcastGlobalVariablesHook(SessionRunHook):  # type: ignore[misc]
     def after_create_session(self, session: Any, coord: Any) -> None:
         session.run(self.bcast_op)
 
+    def _agree_on_skipping(self, decision: bool) -> bool:
+        """For an Estimator: only the root has the checkpoint that shows training to be over."""
+        return bool(_collectives.broadcast_object(decision, self.root_rank, name="is_trained"))
+
 
 class DistributedOptimizer(Optimizer):  # type: ignore[misc]
     """Wraps an optimizer, so that `compute_gradients` gives the average over the ranks.
