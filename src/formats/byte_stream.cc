@@ -17,6 +17,37 @@ constexpr std::size_t kLongestLine = std::size_t{1} << 30;
 // Added to the window's bits, this makes zlib accept both its own header and gzip's.
 constexpr int kEitherHeader = 32;
 
+// False if there was no line.
+bool trim_line_end(std::string& line) {
+  const bool is_complete = line.ends_with('\n');
+  if (is_complete) line.pop_back();
+  if (line.ends_with('\r')) line.pop_back();
+  return is_complete || !line.empty();
+}
+
+// Only a quote that starts a field opens it, so that a stray one spoils no more than its own line.
+class QuoteTracker {
+ public:
+  explicit QuoteTracker(char delimiter) : delimiter_(delimiter) {}
+
+  bool is_open() const { return is_open_; }
+
+  void pass(std::string_view text) {
+    for (const char c : text) {
+      if (c == '"' && may_open_) {
+        is_open_ = !is_open_;  // a doubled quote closes and opens again
+      } else if (!is_open_) {
+        may_open_ = c == delimiter_ || (may_open_ && (c == ' ' || c == '\t'));
+      }
+    }
+  }
+
+ private:
+  char delimiter_;
+  bool may_open_ = true;
+  bool is_open_ = false;
+};
+
 }  // namespace
 
 Compression compression_named(std::string_view name) {
@@ -50,29 +81,44 @@ std::size_t ByteStream::read(void* into, std::size_t count) {
   return done;
 }
 
-bool ByteStream::read_line(std::string& line) {
+bool ByteStream::append_line(std::string& text) {
   const bool is_first = offset() == 0;
-  line.clear();
+  const std::size_t before = text.size();
   bool is_complete = false;
   while (!is_complete && has_more()) {
     const std::size_t end = unread_.find('\n');
     is_complete = end != std::string_view::npos;
-    const std::string_view piece = unread_.substr(0, end);
-    if (line.size() + piece.size() > kLongestLine) {
+    const std::string_view piece = unread_.substr(0, is_complete ? end + 1 : end);
+    if (text.size() + piece.size() > kLongestLine) {
       fail(Code::kDataLoss, "a line of {} is longer than the limit of 1 GiB", path_.native());
     }
-    line += piece;
-    unread_.remove_prefix(is_complete ? end + 1 : unread_.size());
+    text += piece;
+    unread_.remove_prefix(piece.size());
   }
   if (is_first) {
-    require(is_complete || line.find('\r') >= line.size() - 1,
+    require(is_complete || text.find('\r') >= text.size() - 1,
             "the lines of {} end in CR alone; save it with LF or CRLF", path_.native());
-    require(!line.starts_with("\xFF\xFE") && !line.starts_with("\xFE\xFF"),
+    require(!text.starts_with("\xFF\xFE") && !text.starts_with("\xFE\xFF"),
             "{} is UTF-16 text; save it as UTF-8", path_.native());
-    line = std::string(without_byte_order_mark(line));
+    text = std::string(without_byte_order_mark(text));
   }
-  if (line.ends_with('\r')) line.pop_back();
-  return is_complete || !line.empty();
+  return text.size() > before;
+}
+
+bool ByteStream::read_line(std::string& line) {
+  line.clear();
+  append_line(line);
+  return trim_line_end(line);
+}
+
+bool ByteStream::read_csv_record(std::string& record, char delimiter) {
+  record.clear();
+  QuoteTracker quotes(delimiter);
+  for (std::size_t seen = 0; append_line(record); seen = record.size()) {
+    quotes.pass(std::string_view(record).substr(seen));
+    if (!quotes.is_open()) break;
+  }
+  return trim_line_end(record);
 }
 
 void ByteStream::rewind_to(std::uint64_t offset) {

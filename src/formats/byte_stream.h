@@ -27,6 +27,8 @@ class ByteStream {
   // The next line of text, without its LF or CRLF or the file's byte-order mark. False at the end.
   // A file in UTF-16, or one whose lines end in CR alone, is an InvalidArgument error.
   bool read_line(std::string& line);
+  // Likewise, but a line break within a quoted field is part of the record, as the file has it.
+  bool read_csv_record(std::string& record, char delimiter);
 
   // Both count inflated bytes.
   std::uint64_t offset() const { return buffered_ - unread_.size(); }
@@ -40,6 +42,8 @@ class ByteStream {
     void operator()(z_stream_s* stream) const;
   };
 
+  // With its line break. False at the end.
+  bool append_line(std::string& text);
   // Refills the buffer if it is used up. False at the end of the file.
   bool has_more();
   std::size_t read_file(std::vector<char>& into);

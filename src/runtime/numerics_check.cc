@@ -114,7 +114,7 @@ void NumericsCheck::find_uses() {
     for (const int slot : at->inputs) {
       if (slot == kNone) continue;
       const Instruction* producer = producers[slot];
-      const bool enters_branch = *at.computes() && producer != nullptr &&
+      const bool enters_branch = at->computes() && producer != nullptr &&
                                  producer->frame == at->frame && producer->guard != at->guard;
       uses_[slot] =
           std::max(uses_[slot], enters_branch ? std::min(use, Use::kMayBeDiscarded) : use);

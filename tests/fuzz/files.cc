@@ -188,6 +188,8 @@ void read_records(std::string_view input) {
   }
   ByteStream lines("records", compression);
   for (std::string line; lines.read_line(line);) continue;
+  ByteStream rows("records", compression);
+  for (std::string row; rows.read_csv_record(row, ',');) continue;
 }
 
 }  // namespace flowstone::fuzz

@@ -18,9 +18,9 @@ constexpr int kTimeoutMs = 50;
 constexpr std::size_t kMostRuns = 6;
 
 // Parts of the names of all ops that touch files, print, or leave the engine.
-constexpr std::string_view kBarred[] = {"CacheDataset", "Checkpoint", "File",    "Mpi",
-                                        "Print",        "PyFunc",     "Reader",  "RecordDataset",
-                                        "Restore",      "Save",       "TextLine"};
+constexpr std::string_view kBarred[] = {"CSVDataset",    "CacheDataset", "Checkpoint", "File",
+                                        "Mpi",           "Print",        "PyFunc",     "Reader",
+                                        "RecordDataset", "Restore",      "Save",       "TextLine"};
 
 bool is_barred(const proto::NodeDef& node) {
   const auto file = node.attr().find("vocab_file");

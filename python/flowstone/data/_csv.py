@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import flowstone as tf
 from flowstone._framework import dtypes, raw
 from flowstone._framework.convert import TensorLike, convert_to_tensor
 from flowstone._framework.tensor import Tensor
-from flowstone.data._dataset import Dataset, flag
-from flowstone.data._readers import TextLineDataset, buffer_bytes, compression, file_names
+from flowstone._framework.tensor_shape import TensorShape
+from flowstone.data._dataset import Dataset, flag, int64
+from flowstone.data._readers import buffer_bytes, compression, paths_as_text
+from flowstone.data._structure import Spec
 
 __all__ = ["CsvDataset"]
 
@@ -22,7 +23,7 @@ def _default(value: Any, position: int) -> Tensor:
 
 
 class CsvDataset(Dataset):
-    """A tuple of scalars for each line, as `decode_csv` reads it."""
+    """A tuple of scalars for each record, as `decode_csv` reads it."""
 
     def __init__(
         self,
@@ -31,23 +32,24 @@ class CsvDataset(Dataset):
         compression_type: TensorLike = None,
         buffer_size: TensorLike = None,
         header: TensorLike = False,
-        field_delim: str = ",",
-        use_quote_delim: bool = True,
-        na_value: str = "",
-        select_cols: Sequence[int] | None = None,
+        field_delim: TensorLike = ",",
+        use_quote_delim: TensorLike = True,
+        na_value: TensorLike = "",
+        select_cols: TensorLike = None,
     ) -> None:
-        names = file_names(filenames)
+        names = convert_to_tensor(paths_as_text(filenames), dtypes.string, "filenames")
+        kind = compression(compression_type)
         defaults = [_default(value, i) for i, value in enumerate(record_defaults)]
-        kind, size = compression(compression_type), buffer_bytes(buffer_size)
-        has_header = flag(header, "header")
-
-        def lines(name: Tensor) -> Dataset:
-            return TextLineDataset(name, kind, size).skip(raw.Cast(has_header, DstT=dtypes.int64))
-
-        def fields(line: Tensor) -> Any:
-            return tf.decode_csv(
-                line, defaults, field_delim, use_quote_delim, None, na_value, select_cols
-            )
-
-        rows = names.flat_map(lines).map(fields)
-        super().__init__(rows._variant_tensor, rows._structure, rows._options)
+        handle = raw.ExperimentalCSVDataset(
+            names,
+            kind,
+            buffer_bytes(buffer_size),
+            flag(header, "header"),
+            convert_to_tensor(field_delim, dtypes.string, "field_delim"),
+            flag(use_quote_delim, "use_quote_delim"),
+            convert_to_tensor(na_value, dtypes.string, "na_value"),
+            int64([] if select_cols is None else select_cols, "select_cols"),
+            defaults,
+            output_shapes=[[]] * len(defaults),
+        )
+        super().__init__(handle, tuple(Spec(each.dtype, TensorShape([])) for each in defaults))

@@ -19,9 +19,9 @@ __all__ = ["FixedLengthRecordDataset", "TFRecordDataset", "TextLineDataset"]
 _STRING = Spec(dtypes.string, TensorShape([]))
 
 
-def _paths_as_text(names: TensorLike) -> TensorLike:
+def paths_as_text(names: TensorLike) -> TensorLike:
     if isinstance(names, (list, tuple)):
-        return [_paths_as_text(name) for name in names]
+        return [paths_as_text(name) for name in names]
     return os.fspath(names) if isinstance(names, os.PathLike) else names
 
 
@@ -32,7 +32,7 @@ def file_names(filenames: TensorLike) -> Dataset:
         if filenames.output_shapes.ndims:
             raise ValueError(f"A dataset of file names must hold scalars, not {filenames!r}")
         return filenames
-    names = convert_to_tensor(_paths_as_text(filenames), dtypes.string)
+    names = convert_to_tensor(paths_as_text(filenames), dtypes.string)
     names = tf.reshape(names, [-1], name="flat_filenames")
     return Dataset(raw.TensorSliceDataset([names], output_shapes=[[]]), _STRING)
 

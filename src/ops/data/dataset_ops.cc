@@ -4,6 +4,7 @@
 
 #include "ops/data/common.h"
 #include "ops/sparse.h"
+#include "ops/text/csv.h"
 #include "runtime/data/batches.h"
 #include "runtime/data/mapping.h"
 #include "runtime/data/read_ahead.h"
@@ -99,6 +100,15 @@ Files files_of(const K& k) {
 }
 
 void set_strings(K& k, Source source) { set(k, std::move(source), {{DType::kString}, {Shape()}}); }
+
+void csv(K& k) {
+  CsvFormat format{*scalar_named(k, "field_delim").data<std::string>(), flag(k, "use_quote_delim"),
+                   *scalar_named(k, "na_value").data<std::string>(),
+                   inputs_named(k, "select_cols").at(0).to_ints(),
+                   inputs_named(k, "record_defaults")};
+  const CsvLayout layout{format.delimiter[0], format.use_quotes, flag(k, "header")};
+  set(k, csv_rows(csv_records(files_of(k), layout), std::move(format)));
+}
 
 void fixed_length(K& k) {
   const FixedLayout layout = {integer(k, "header_bytes", 0), integer(k, "record_bytes", 1),
@@ -285,6 +295,10 @@ const OpDef kOps[] = {
        "list(type); Tfinalize_func_args: list(type); " FLOWSTONE_STRUCTURE, generated),
     op("TextLineDataset(filenames: string, compression_type: string, buffer_size: int64)" HANDLE,
        [](K& k) { set_strings(k, text_lines(files_of(k))); }),
+    op("ExperimentalCSVDataset(filenames: string, compression_type: string, buffer_size: int64, "
+       "header: bool, field_delim: string, use_quote_delim: bool, na_value: string, select_cols: "
+       "int64, record_defaults: output_types)" HANDLE "; output_types: list({float32, float64, "
+       "int32, int64, string}); output_shapes: list(shape)", csv),
     op("TFRecordDataset(filenames: string, compression_type: string, buffer_size: int64)" HANDLE,
        [](K& k) { set_strings(k, records(files_of(k))); }),
     op("FixedLengthRecordDataset(filenames: string, header_bytes: int64, record_bytes: int64, "

@@ -1,4 +1,6 @@
-// DecodeCSV.
+// Splits CSV records into columns, for DecodeCSV and for datasets.
+
+#include "ops/text/csv.h"
 
 #include <algorithm>
 
@@ -21,7 +23,6 @@ class RecordSplitter {
   // What is wrong with the record, if anything.
   std::string_view split(std::string_view rest) {
     fields_.clear();
-    if (rest.empty()) return {};
     while (true) {
       std::size_t end = rest.find(delimiter_);
       const std::string_view plain = rest.substr(0, end);
@@ -99,58 +100,67 @@ std::string_view number_hint(std::string_view field, bool record_has_numbers) {
   return "; numbers must be plain, with a decimal point and without units or grouping";
 }
 
-void csv_shape(ShapeContext& c) {
-  require(c.attr("field_delim").as_string().size() == 1, "field_delim must be one character");
-  const Dims& selected = c.attr("select_cols").as_ints();
-  require(selected.empty() || std::ssize(selected) == c.num_outputs(),
-          "select_cols has {} columns, but record_defaults has {}", selected.size(),
-          c.num_outputs());
+void check_columns(const std::string& delimiter, const Dims& selected, int64_t count) {
+  require(delimiter.size() == 1, "field_delim must be one character");
+  require(selected.empty() || std::ssize(selected) == count,
+          "select_cols has {} columns, but record_defaults has {}", selected.size(), count);
   for (int i = 0; i < std::ssize(selected); ++i) {
     require(selected[i] > (i == 0 ? -1 : selected[i - 1]),
             "select_cols must increase from 0 or more, but is {}", selected);
   }
+}
+
+void check_default(const Shape& shape, int column) {
+  require(shape.rank() <= 1 && shape.size() <= 1,
+          "the default of column {} must be one value or none", column);
+}
+
+void csv_shape(ShapeContext& c) {
+  check_columns(c.attr("field_delim").as_string(), c.attr("select_cols").as_ints(),
+                c.num_outputs());
   for (int i = 0; i < c.num_outputs(); ++i) {
-    require(c.input(i + 1).rank() <= 1 && c.input(i + 1).size() <= 1,
-            "the default of column {} must be one value or none", i);
+    check_default(c.input(i + 1), i);
     c.set_output(i, c.input(0));
   }
 }
 
+// As in TensorFlow, a dataset of one column takes a blank line for a missing value.
+enum class BlankLine { kNoField, kOneField };
+
 class CsvDecoder {
  public:
-  explicit CsvDecoder(KernelContext& k)
-      : k_(k),
-        delimiter_(k.attr("field_delim").as_string()[0]),
-        missing_(k.attr("na_value").as_string()),
-        selected_(k.attr("select_cols").as_ints()),
-        splitter_(delimiter_, k.attr("use_quote_delim").as_bool()) {
-    for (int i = 0; i < k.num_outputs(); ++i) columns_.push_back(&k.allocate(i));
-  }
+  CsvDecoder(CsvFormat format, BlankLine blank)
+      : format_(std::move(format)),
+        blank_(blank),
+        splitter_(format_.delimiter[0], format_.use_quotes) {}
 
-  void decode(std::string_view line, int64_t row) {
+  const CsvFormat& format() const { return format_; }
+
+  void decode(std::string_view line, std::span<Tensor> columns, int64_t row) {
     record_ = without_line_end(without_byte_order_mark(line));
     const std::string_view problem = splitter_.split(record_);
-    const std::size_t found = splitter_.fields().size();
-    const std::size_t needed = selected_.empty() ? columns_.size() : selected_.back() + 1;
-    if (!problem.empty() || found < needed || (found > needed && selected_.empty())) {
-      std::string hint = layout_hint(record_, delimiter_, needed);
+    const bool has_no_field = record_.empty() && blank_ == BlankLine::kNoField;
+    const std::size_t found = has_no_field ? 0 : splitter_.fields().size();
+    const Dims& selected = format_.selected;
+    const std::size_t needed = selected.empty() ? columns.size() : std::size_t{1} + selected.back();
+    if (!problem.empty() || found < needed || (found > needed && selected.empty())) {
+      std::string hint = layout_hint(record_, format_.delimiter[0], needed);
       if (hint.empty() && problem.empty() && found == 1) hint = "; if it is a title, skip it";
       fail(Code::kInvalidArgument, "the record {} {}{}", excerpt(record_),
            problem.empty() ? text("has {} fields, not {}", found, needed) : std::string(problem),
            hint);
     }
-    for (int i = 0; i < std::ssize(columns_); ++i) store(i, row);
+    for (int i = 0; i < std::ssize(columns); ++i) store(i, columns[i], row);
   }
 
  private:
-  void store(int i, int64_t row) {
-    const int64_t position = selected_.empty() ? i : selected_[i];
+  void store(int i, Tensor& column, int64_t row) {
+    const int64_t position = format_.selected.empty() ? i : format_.selected[i];
     const Field& field = splitter_.fields()[position];
-    Tensor& column = *columns_[i];
     const bool is_text = column.dtype() == DType::kString;
     const std::string_view content = is_text ? field.content : stripped(field.content);
-    if (content.empty() || content == missing_ || field.content == missing_) {
-      const Tensor& fallback = k_.input(i + 1);
+    if (content.empty() || content == format_.missing || field.content == format_.missing) {
+      const Tensor& fallback = format_.defaults[i];
       if (fallback.size() == 0) {
         fail(Code::kInvalidArgument, "field {} of the record {} is missing and has no default",
              position, excerpt(record_));
@@ -172,19 +182,47 @@ class CsvDecoder {
                        [&](const Field& field) { return parse_number(field.content, number, 0); });
   }
 
-  KernelContext& k_;
-  char delimiter_;
-  std::string_view missing_;
-  const Dims& selected_;
+  CsvFormat format_;
+  BlankLine blank_;
   RecordSplitter splitter_;
-  std::vector<Tensor*> columns_;
   std::string_view record_;
 };
 
+class CsvRows final : public data::Iterator {
+ public:
+  CsvRows(const data::Scope& scope, const data::Source& records, CsvFormat format)
+      : records_(records(scope)), decoder_(std::move(format), BlankLine::kOneField) {}
+
+  bool next(data::Element& element, data::Pull& pull) override {
+    if (!records_->next(record_, pull)) return false;
+    element.clear();
+    for (const Tensor& fallback : decoder_.format().defaults) {
+      element.emplace_back(fallback.dtype(), Shape{});
+    }
+    decoder_.decode(only_string(record_[0]), element, 0);
+    return true;
+  }
+
+ private:
+  data::IteratorPtr records_;
+  data::Element record_;
+  CsvDecoder decoder_;
+};
+
 void decode_csv(KernelContext& k) {
-  CsvDecoder decoder(k);
+  CsvFormat format{k.attr("field_delim").as_string(), k.attr("use_quote_delim").as_bool(),
+                   k.attr("na_value").as_string(), k.attr("select_cols").as_ints()};
+  std::vector<Tensor> columns;
+  for (int i = 0; i < k.num_outputs(); ++i) {
+    format.defaults.push_back(k.input(i + 1));
+    columns.emplace_back(k.output_dtype(i), k.input(0).shape());
+  }
+  CsvDecoder decoder(std::move(format), BlankLine::kNoField);
   int64_t row = 0;
-  for (const std::string& line : k.input(0).elements<std::string>()) decoder.decode(line, row++);
+  for (const std::string& line : k.input(0).elements<std::string>()) {
+    decoder.decode(line, columns, row++);
+  }
+  for (int i = 0; i < k.num_outputs(); ++i) k.set_output(i, std::move(columns[i]));
 }
 
 const OpDef kOps[] = {
@@ -199,4 +237,12 @@ const OpDef kOps[] = {
 const OpRegistration kRegistration(kOps);
 
 }  // namespace
+
+data::Source csv_rows(data::Source records, CsvFormat format) {
+  check_columns(format.delimiter, format.selected, std::ssize(format.defaults));
+  for (int i = 0; i < std::ssize(format.defaults); ++i)
+    check_default(format.defaults[i].shape(), i);
+  return data::source_of<CsvRows>(std::move(records), std::move(format));
+}
+
 }  // namespace flowstone

@@ -45,6 +45,16 @@ Reader open_lines(const std::string& path, Compression compression) {
   };
 }
 
+Reader open_csv(const std::string& path, Compression compression, CsvLayout layout) {
+  Reader reader = [=, stream = std::make_shared<ByteStream>(path, compression)](std::string& item) {
+    return layout.use_quotes ? stream->read_csv_record(item, layout.delimiter)
+                             : stream->read_line(item);
+  };
+  std::string header;
+  require(!layout.has_header || reader(header), "{} is empty, so it has no header", path);
+  return reader;
+}
+
 Reader open_records(const std::string& path, Compression compression) {
   return [reader = std::make_shared<RecordReader>(path, compression)](std::string& item) {
     std::optional<std::string> record = reader->next();
@@ -95,6 +105,13 @@ Reader open_fixed(const std::string& path, Compression compression, FixedLayout 
 
 Source text_lines(Files files) {
   return source_of<FileItems>(std::move(files), Opener(open_lines));
+}
+
+Source csv_records(Files files, CsvLayout layout) {
+  const Opener open = [=](const std::string& path, Compression compression) {
+    return open_csv(path, compression, layout);
+  };
+  return source_of<FileItems>(std::move(files), open);
 }
 
 Source records(Files files) { return source_of<FileItems>(std::move(files), Opener(open_records)); }

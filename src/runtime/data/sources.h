@@ -30,6 +30,12 @@ struct FixedLayout {
   int64_t record;
   int64_t footer;
 };
+struct CsvLayout {
+  char delimiter;
+  bool use_quotes;
+  bool has_header;
+};
+Source csv_records(Files files, CsvLayout layout);
 Source text_lines(Files files);
 Source records(Files files);
 Source fixed_length_records(Files files, FixedLayout layout);

@@ -54,6 +54,19 @@ def sources(tf):
         "fixed": lambda: tf.data.FixedLengthRecordDataset("fixed.bin", 3, 2, 1),
         "csv": lambda: X.CsvDataset(["a.txt", "b.txt"], [tf.float32, "-"], header=True),
         "csv/columns": lambda: X.CsvDataset("b.txt", [[""]], select_cols=[1]),
+        "csv/line_breaks": lambda: X.CsvDataset("breaks.csv", ["", ""], header=True),
+        "csv/no_quotes": lambda: X.CsvDataset("open.csv", [""], use_quote_delim=False),
+        "csv/open_quote": lambda: X.CsvDataset("open.csv", [""]),
+        "csv/stray_quote": lambda: X.CsvDataset("gaps.csv", ["-"]).apply(X.ignore_errors()),
+        "csv/no_header": lambda: X.CsvDataset("empty.csv", [""], header=True),
+        "csv/tensors": lambda: X.CsvDataset(
+            "a.txt", ["?"], field_delim=tf.constant(","), na_value=tf.constant("y"), select_cols=[1]
+        ),
+        "csv/long_delimiter": lambda: X.CsvDataset("a.txt", [""], field_delim=", "),
+        "csv/columns_out_of_order": lambda: X.CsvDataset("a.txt", ["", ""], select_cols=[1, 0]),
+        "table/line_breaks": lambda: X.make_csv_dataset(
+            "breaks.csv", 3, num_epochs=1, shuffle=False
+        ),
         "table": lambda: X.make_csv_dataset("table.csv", 2, label_name="a").take(3),
         "table/columns": lambda: X.make_csv_dataset(
             "table.csv", 2, select_columns=["c", "a"], num_epochs=2, shuffle_seed=1

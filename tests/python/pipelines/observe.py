@@ -11,6 +11,10 @@ FILES = {
     "a.txt": b"1,x\n2,y\n3,z\n",
     "b.txt": b'4,\n5,"u,v"',
     "table.csv": b"a,b,c,d,e\n1,2.5,x,3000000000,\n2,,y,1,\n3,1e3,,2,\n",
+    "breaks.csv": b'"h\n1",h2\r\n"a\nb",c\n"d\r\n""\n\n",","\r\ng,h',
+    "gaps.csv": b'a\n\nb"c\nd\n',
+    "open.csv": b'a\n"b\nc\n',
+    "empty.csv": b"",
     "c.txt": b"6,w\n",
     "fixed.bin": b"HHaaabbbcccF",
 }
