@@ -5,7 +5,7 @@
 
 #include "common.h"
 #include "core/core_share.h"
-#include "core/usable_cores.h"
+#include "core/quotas.h"
 #include "ops/collectives/transport.h"
 
 namespace flowstone::python {

@@ -2,7 +2,6 @@
 
 #include <pthread.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -16,6 +15,7 @@
 
 #include "core/error.h"
 #include "core/poison.h"
+#include "core/quotas.h"
 
 namespace flowstone {
 namespace {
@@ -60,16 +60,11 @@ void system_free(void* block, std::size_t bytes) {
   }
 }
 
-// The kernel would promise more than it has, and kill the process when that is touched.
-bool exceeds_physical_memory(std::size_t bytes) {
-  static const std::size_t total = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  return bytes > total;
-}
-
 // AddressSanitizer sees an overrun or a late use only in a block of its own, of the exact size.
 void* allocate_unpooled(std::size_t bytes) {
+  static const std::size_t limit = usable_memory();
   void* block = nullptr;
-  return exceeds_physical_memory(bytes) || posix_memalign(&block, 64, bytes) != 0 ? nullptr : block;
+  return bytes > limit || posix_memalign(&block, 64, bytes) != 0 ? nullptr : block;
 }
 
 class Pool {
@@ -77,10 +72,12 @@ class Pool {
   std::mutex& mutex() { return mutex_; }
 
   void* take(std::size_t bytes) {
-    if (exceeds_physical_memory(bytes)) return nullptr;
+    const std::lock_guard lock(mutex_);
+    // Linux would promise more than it has, and kill the process when that is touched.
+    if (bytes > room()) limit_ = usable_memory();  // a container can be given more
+    if (bytes > room()) return nullptr;
     const int size_class = class_of(bytes);
     std::size_t size = size_of_class(size_class);
-    const std::lock_guard lock(mutex_);
     void* block = pop(size_class);
     // Sizes that no longer recur must not pile up.
     const std::size_t most_kept = std::max({kAlwaysKept, peak_, in_use_ + size});
@@ -88,14 +85,16 @@ class Pool {
       block = lend_larger(size_class, size);
     }
     if (block == nullptr) {
-      trim_to(most_kept);
+      trim_to(std::min(most_kept, (room() - bytes) / 2));
       block = system_allocate(size);
     }
     if (block == nullptr) {
       trim_to(0);
       block = system_allocate(size);
     }
-    if (block != nullptr) in_use_ += size;
+    if (block == nullptr) return nullptr;
+    asked_ += bytes;
+    in_use_ += size;
     peak_ = std::max(peak_, in_use_);
     return block;
   }
@@ -106,6 +105,7 @@ class Pool {
     if (const auto loan = lent_.extract(block)) size_class = loan.mapped();
     *static_cast<void**>(block) = free_[size_class];
     free_[size_class] = block;
+    asked_ -= bytes;
     in_use_ -= size_of_class(size_class);
     kept_ += size_of_class(size_class);
   }
@@ -117,6 +117,8 @@ class Pool {
   }
 
  private:
+  std::size_t room() const { return limit_ - std::min(limit_, asked_); }
+
   void* pop(int size_class) {
     void* block = free_[size_class];
     if (block == nullptr) return nullptr;
@@ -150,6 +152,8 @@ class Pool {
   std::mutex mutex_;
   std::array<void*, 192> free_ = {};  // lists threaded through the blocks themselves
   std::map<void*, int> lent_;         // blocks in use for a smaller size, with their own classes
+  std::size_t limit_ = usable_memory();
+  std::size_t asked_ = 0;  // of what is in use; the rest of a block is never touched
   std::size_t in_use_ = 0;
   std::size_t peak_ = 0;
   std::size_t kept_ = 0;

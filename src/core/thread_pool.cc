@@ -16,7 +16,7 @@
 
 #include "core/core_share.h"
 #include "core/denormals.h"
-#include "core/usable_cores.h"
+#include "core/quotas.h"
 
 namespace flowstone {
 namespace {

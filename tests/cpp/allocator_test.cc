@@ -7,7 +7,9 @@
 #include <thread>
 #include <vector>
 
+#include "core/error.h"
 #include "core/poison.h"
+#include "core/quotas.h"
 
 namespace flowstone {
 namespace {
@@ -20,6 +22,19 @@ TEST(Allocator, ABlockReturnsToTheThreadThatUsedIt) {
   void* again = allocate(5000);
   EXPECT_EQ(again, block);
   deallocate(again, 5000);
+}
+
+// Nothing is touched, so this takes no memory.
+TEST(Allocator, RefusesBlocksThatAreTooLargeOnlyTogether) {
+  if (kChecksAddresses) GTEST_SKIP() << "nothing is pooled";
+  const std::size_t bytes = usable_memory() / 5 * 2;
+  void* first = allocate(bytes);
+  void* second = allocate(bytes);
+  EXPECT_THROW(allocate(bytes), Error);
+  deallocate(first, bytes);
+  deallocate(allocate(bytes), bytes);
+  deallocate(second, bytes);
+  release_unused_memory();
 }
 
 TEST(Allocator, BlocksAreAlignedAndApartOnEitherSideOfEachLimit) {

@@ -5,13 +5,11 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <filesystem>
-#include <fstream>
 #include <latch>
 #include <thread>
 
 #include "core/denormals.h"
-#include "core/usable_cores.h"
+#include "core/quotas.h"
 
 namespace flowstone {
 namespace {
@@ -75,26 +73,6 @@ TEST(ThreadPool, AForkedChildGetsItsOwnWorkers) {
   waitpid(child, &status, 0);
   EXPECT_TRUE(WIFEXITED(status));
   EXPECT_EQ(WEXITSTATUS(status), 3);
-}
-
-TEST(UsableCores, TheTightestQuotaCounts) {
-  const std::filesystem::path root = testing::TempDir() + "cgroup" + std::to_string(getpid());
-  const auto write = [&](const char* name, const char* contents) {
-    std::filesystem::create_directories((root / name).parent_path());
-    std::ofstream(root / name) << contents;
-    return root / name;
-  };
-  write("a/cpu.max", "250000 100000\n");
-  write("a/b/cpu.max", "max 100000\n");
-  write("a/b/c/cpu.max", "800000 100000\n");
-  write("cpu/job/cpu.cfs_quota_us", "50000\n");
-  write("cpu/job/cpu.cfs_period_us", "100000\n");
-  write("cpu/cpu.cfs_quota_us", "-1\n");
-  write("cpu/cpu.cfs_period_us", "100000\n");
-  EXPECT_EQ(cgroup_cores(write("self", "0::/a/b/c\n"), root), 3);
-  EXPECT_EQ(cgroup_cores(write("self", "2:cpu,cpuacct:/job\n0::/\n"), root), 1);
-  EXPECT_EQ(cgroup_cores(write("self", "3:cpuset:/job\n2:cpu:/\n"), root), 0);
-  std::filesystem::remove_all(root);
 }
 
 }  // namespace
