@@ -14,6 +14,7 @@ std::string shared_key(const Node& node) {
 Handle NodeStates::get(const Node& node, FunctionRef<Handle()> make) {
   const std::string key = shared_key(node);
   const auto entry = [&]() -> Handle& {
+    if (is_closed_) fail(Code::kCancelled, "the session was closed");
     return key.empty() ? states_.own[&node] : states_.shared[key];
   };
   if (const std::lock_guard lock(mutex_); entry()) return entry();
@@ -24,10 +25,11 @@ Handle NodeStates::get(const Node& node, FunctionRef<Handle()> make) {
   return entry();
 }
 
-void NodeStates::clear() {
+void NodeStates::close() {
   // A state may have to wait for threads that still use this store, so it goes after the lock.
   States dropped;
   const std::lock_guard lock(mutex_);
+  is_closed_ = true;
   std::swap(dropped, states_);
 }
 

@@ -17,7 +17,8 @@ std::string shared_key(const Node& node);
 class NodeStates {
  public:
   Handle get(const Node& node, FunctionRef<Handle()> make);
-  void clear();
+  // Frees them. A run that is still under way is cancelled, rather than start a state afresh.
+  void close();
 
  private:
   struct States {
@@ -27,6 +28,7 @@ class NodeStates {
 
   std::mutex mutex_;
   States states_;
+  bool is_closed_ = false;
 };
 
 }  // namespace flowstone

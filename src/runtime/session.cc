@@ -38,8 +38,9 @@ std::shared_ptr<Variable> Session::variable_of(const Node& node) {
   const std::string& shared_name = node.attr("shared_name").as_string();
   const std::string& name = shared_name.empty() ? node.name : shared_name;
   const std::lock_guard lock(variables_mutex_);
+  if (!variables_) fail(Code::kCancelled, "the session was closed");
   std::shared_ptr<Variable>& variable =
-      variables_[node.attr("container").as_string() + '\0' + name];
+      (*variables_)[node.attr("container").as_string() + '\0' + name];
   if (!variable) variable = std::make_shared<Variable>();
   return variable;
 }
@@ -61,9 +62,9 @@ void Session::close() {
 
 void Session::free_state() {
   runner_.forget_plans();
-  states_.clear();
+  states_.close();
   const std::lock_guard lock(variables_mutex_);
-  variables_.clear();
+  variables_.reset();
   release_unused_memory();
 }
 

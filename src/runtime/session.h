@@ -3,6 +3,7 @@
 #include <atomic>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <string>
 #include <unordered_map>
@@ -51,7 +52,9 @@ class Session : private Storage {
   SessionOptions options_;
   std::atomic<bool> is_closed_ = false;
   std::mutex variables_mutex_;
-  std::unordered_map<std::string, std::shared_ptr<Variable>> variables_;
+  // Gone once closed, so that a run that overlaps the closing finds no empty ones.
+  std::optional<std::unordered_map<std::string, std::shared_ptr<Variable>>> variables_{
+      std::in_place};
   NodeStates states_;
   Runner runner_;
 };

@@ -4,6 +4,7 @@
 """
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -13,14 +14,18 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 THREADED = [
+    "checkpoint_files::test_reading_while_two_threads_overwrite",
     "dataset_threads",
     "datasets",
+    "long_runs::test_any_wait_ends_by_timeout_signal_or_close",
+    "long_runs::test_threads_run_new_shapes_while_the_graph_grows_and_weights_change",
     "profile",
     "py_func",
     "queue_pipelines",
     "queues",
     "row_blocks",
     "session",
+    "shared_state",
     "variable_order",
 ]
 TESTS = {
@@ -30,7 +35,8 @@ TESTS = {
         "fusion",
         "fuzz_findings",
         "page_ends",
-        "random_*",
+        "random_expressions",
+        "random_programs",
         *THREADED,
     ],
     "thread": THREADED,
@@ -68,7 +74,7 @@ def main(kind, *arguments):
     build = ROOT / "build" / kind
     programs = [] if arguments else ["engine_tests", "api_tests"]
     results = [passes([build / program, "--gtest_brief=1"]) for program in programs]
-    files = [file for name in TESTS[kind] for file in ROOT.glob(f"tests/python/test_{name}.py")]
+    files = [re.sub(r"^\w+", r"tests/python/test_\g<0>.py", name) for name in TESTS[kind]]
     results.append(
         passes(
             [build / "sanitize/sanitized_python", "-m", "pytest", "-q", *(arguments or files)],
