@@ -91,13 +91,18 @@ void search_rows(const Tensor& sorted, const Tensor& values, bool after_equals, 
   }
 }
 
+// Unlike a cast, this refuses a position or a count that does not fit.
+Tensor narrowed(const Tensor& wide, DType dtype) {
+  return Tensor::of_ints(dtype, wide.shape(), wide.elements<int64_t>());
+}
+
 // Sets output 0 to the place of each of `values` in its row of `sorted`.
 void search(KernelContext& k, const Tensor& sorted, const Tensor& values, bool after_equals) {
   const DType dtype = comparing_type(sorted.dtype());
   Tensor places(DType::kInt64, k.output_shape());
   const auto rows = dtype == DType::kFloat64 ? search_rows<double> : search_rows<int64_t>;
   rows(k.cast(sorted, dtype), k.cast(values, dtype), after_equals, places);
-  k.set_output(0, k.cast(places, k.output_dtype()));
+  k.set_output(0, narrowed(places, k.output_dtype()));
 }
 
 void bound_rule(ShapeContext& c) {
@@ -148,7 +153,7 @@ void histogram_kernel(KernelContext& k) {
     require(!std::isnan(place), "a histogram has no bin for NaN");
     ++counts.data<int64_t>()[static_cast<int64_t>(std::clamp(place, 0.0, bins - 1))];
   }
-  k.set_output(0, k.cast(counts, k.output_dtype()));
+  k.set_output(0, narrowed(counts, k.output_dtype()));
 }
 
 void list_diff_rule(ShapeContext& c) {
@@ -177,7 +182,7 @@ void list_diff_kernel(KernelContext& k) {
           ? positions_not_in<double>(widened(0, DType::kFloat64), widened(1, DType::kFloat64))
           : positions_not_in<int64_t>(widened(0, DType::kInt64), widened(1, DType::kInt64)));
   k.backend().gather(x, 0, kept, k.allocate(0, kept.shape()));
-  k.set_output(1, k.cast(kept, k.output_dtype(1)));
+  k.set_output(1, narrowed(kept, k.output_dtype(1)));
 }
 
 void nearest_neighbors_rule(ShapeContext& c) {

@@ -137,10 +137,13 @@ void arg_shape(ShapeContext& c) {
   c.with_rank(1, 0);
   Shape shape = c.input(0);
   if (!shape.has_rank()) return c.set_output(0, shape);
-  if (shape.rank() <= 1) return c.set_output(0, {});
-  const std::optional<int64_t> axis = c.integer(1);
-  if (!axis) return c.set_output(0, Shape::of_rank(shape.rank() - 1));
-  shape.dims().erase(normalize_axis(*axis, shape.rank()));
+  if (shape.rank() == 0) return c.set_output(0, {});
+  const std::optional<int64_t> given = shape.rank() == 1 ? 0 : c.integer(1);
+  if (!given) return c.set_output(0, Shape::of_rank(shape.rank() - 1));
+  const int axis = normalize_axis(*given, shape.rank());
+  require(shape[axis] <= INT32_MAX || c.attr("output_type").as_dtype() == DType::kInt64,
+          "an axis of {} is too long for int32 positions", shape[axis]);
+  shape.dims().erase(axis);
   c.set_output(0, shape);
 }
 

@@ -84,6 +84,12 @@ def test_absurd_sizes_leave_the_session_usable():
         run(tf.zeros([2**40, 2**40]))
 
 
+def test_positions_past_int32():
+    x = tf.placeholder(tf.float32, [None, 0])
+    with pytest.raises(tf.errors.InvalidArgumentError, match="too long for int32"):
+        run(tf.argmax(x, output_type=tf.int32), {x: np.zeros((2**31, 0))})
+
+
 def test_outputs():
     with pytest.raises(ValueError, match=r"num_split.*1048576"):
         tf.split(tf.placeholder(tf.float32), 2**30)
