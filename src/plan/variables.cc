@@ -89,11 +89,52 @@ void note_effects(Subgraph& subgraph, int unit) {
   }
 }
 
-// A loop in which a variable cannot change reads it once, beforehand.
-int outermost_reader(const Subgraph& subgraph, int unit, int variable) {
+// What a loop's constants wait for. It says only that an iteration runs.
+bool is_loop_pivot(const Node& node) {
+  if (back_edge_of(node) >= 0) return true;
+  const Node* source = node.type() == "Identity" ? node.inputs[0].node : nullptr;
+  return source != nullptr && role_of(*source) == Role::kSwitch &&
+         role_of(*source->inputs[1].node) == Role::kLoopCond;
+}
+
+// For each node, whether it is in a loop and has a say in when one ends.
+std::vector<bool> find_deciders(const Subgraph& subgraph) {
+  std::vector<bool> decides(subgraph.num_nodes);
+  std::vector<int> pending;
+  const auto reach = [&](int unit) {
+    if (unit == kNone || subgraph.units[unit].frame == 0 || decides[unit]) return;
+    decides[unit] = true;
+    pending.push_back(unit);
+  };
+  std::unordered_map<int, std::vector<int>> writers;
+  for (int unit = 0; unit < subgraph.num_nodes; ++unit) {
+    if (subgraph.units[unit].role == Role::kLoopCond) reach(unit);
+    if (subgraph.units[unit].frame == 0) continue;
+    for (int variable : subgraph.units[unit].writes) writers[variable].push_back(unit);
+  }
+  while (!pending.empty()) {
+    const Node& node = *subgraph.units[pending.back()].node;
+    pending.pop_back();
+    for (const Output input : node.inputs) {
+      reach(subgraph.producer_of(input));
+      if (const auto found = writers.extract(subgraph.location_of(input).variable)) {
+        for (int writer : found.mapped()) reach(writer);
+      }
+    }
+    for (const Node* control : awaited_by(node)) {
+      const auto found = subgraph.unit_of.find(control);
+      if (found != subgraph.unit_of.end() && !is_loop_pivot(*control)) reach(found->second);
+    }
+  }
+  return decides;
+}
+
+// A loop that does not change a variable reads it once, beforehand, unless its end depends on that
+// read: it may be waiting for another thread's write.
+int outermost_reader(const Subgraph& subgraph, int unit, int variable, bool decides) {
   if (subgraph.units[unit].role == Role::kEnter)
     unit = subgraph.frames[subgraph.units[unit].frame].unit;
-  while (subgraph.units[unit].frame != 0) {
+  while (!decides && subgraph.units[unit].frame != 0) {
     const Frame& frame = subgraph.frames[subgraph.units[unit].frame];
     if (frame.has_barrier || contains(subgraph.units[frame.unit].writes, variable)) break;
     unit = frame.unit;
@@ -101,7 +142,7 @@ int outermost_reader(const Subgraph& subgraph, int unit, int variable) {
   return unit;
 }
 
-void note_reads(Subgraph& subgraph, int unit) {
+void note_reads(Subgraph& subgraph, int unit, bool decides) {
   const Node& node = *subgraph.units[unit].node;
   const auto arguments = arguments_of(node);
   const bool passes = passes_location(subgraph.units[unit]);
@@ -114,7 +155,7 @@ void note_reads(Subgraph& subgraph, int unit) {
     if (arguments[i]->is_var) variable_behind(subgraph, node, input);
     const Location location = subgraph.location_of(input);
     if (location.variable == kNone || location.holds_value) continue;
-    readers[i] = outermost_reader(subgraph, unit, location.variable);
+    readers[i] = outermost_reader(subgraph, unit, location.variable, decides);
     auto& reads = subgraph.units[readers[i]].reads;
     const auto is_same = [&](Read read) { return read.variable == location.variable; };
     if (std::none_of(reads.begin(), reads.end(), is_same)) reads.push_back({location.variable});
@@ -161,9 +202,10 @@ void resolve_variables(Subgraph& subgraph) {
     subgraph.units[unit].location = locate(subgraph, subgraph.units[unit]);
     note_effects(subgraph, unit);
   }
+  const std::vector<bool> decides = find_deciders(subgraph);
   for (int unit = 0; unit < subgraph.num_nodes; ++unit) {
     check_handle_stays(subgraph, subgraph.units[unit]);
-    note_reads(subgraph, unit);
+    note_reads(subgraph, unit, decides[unit]);
   }
 }
 

@@ -193,3 +193,34 @@ def test_threads_lose_no_updates_and_see_none_half_done(update):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, range(4)))
     assert set(session.run(v)) == {800.0}
+
+
+@pytest.mark.parametrize("use_resource", [False, True])
+@pytest.mark.parametrize("route", ["predicate", "body", "branch", "write", "inner loop"])
+def test_a_loop_that_waits_for_another_thread_ends(route, use_resource):
+    flag, copy = (tf.Variable(0, use_resource=use_resource) for _ in range(2))
+    turns = tf.Variable(0)
+
+    def look():
+        if route == "branch":
+            return tf.cond(flag > 0, lambda: 1, lambda: 0)
+        if route == "inner loop":
+            return tf.while_loop(lambda i, _: i < 1, lambda i, _: (i + 1, flag + 0), (0, 0))[1]
+        return flag + 0
+
+    def body(_):
+        effects = [turns.assign_add(1), *([copy.assign(flag)] if route == "write" else [])]
+        with tf.control_dependencies(effects):
+            return tf.constant(0) if route in ("predicate", "write") else tf.identity(look())
+
+    def is_unset(seen):
+        return {"predicate": flag, "write": copy}.get(route, 0) + seen < 1
+
+    loop = tf.while_loop(is_unset, body, [0])
+    session = initialized_session()
+    with ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(session.run, loop, options=tf.RunOptions(timeout_in_ms=20_000))
+        while session.run(turns) == 0 and not waiting.done():
+            continue
+        session.run(flag.assign(1))
+        assert waiting.result() == (route not in ("predicate", "write"))
