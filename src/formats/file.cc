@@ -58,8 +58,15 @@ void check_path(const std::filesystem::path& path) {
 
 File open_file(const std::filesystem::path& path, const char* mode) {
   check_path(path);
+  // Nothing could end a wait for a pipe's writer or a terminal's user, Ctrl-C included.
+  const bool reads = *mode == 'r';
+  std::error_code has_no_status;
+  require(!reads || !std::filesystem::is_fifo(path, has_no_status),
+          "cannot read {}: it is a pipe, not a file", path.native());
   File file(std::fopen(path.c_str(), mode));
   if (!file) fail_on_file("open", path, errno);
+  require(!reads || isatty(fileno(file.get())) == 0, "cannot read {}: it is a terminal, not a file",
+          path.native());
   return file;
 }
 

@@ -4,9 +4,10 @@
 #include <bit>
 #include <charconv>
 #include <cmath>
-#include <fstream>
 #include <numeric>
 #include <vector>
+
+#include "formats/byte_stream.h"
 
 namespace flowstone {
 namespace {
@@ -137,12 +138,10 @@ class LearnedUnigram : public ClassDistribution {
 
 // The last comma-separated field of each line that is not blank.
 std::vector<float> read_counts(const std::string& path) {
-  std::ifstream file(path);
-  if (!file) fail(Code::kNotFound, "cannot open the vocab_file '{}'", path);
+  ByteStream file(path);
   std::vector<float> counts;
   std::string line;
-  for (int64_t number = 1; std::getline(file, line); ++number) {
-    if (number == 1 && line.starts_with("\xEF\xBB\xBF")) line.erase(0, 3);
+  for (int64_t number = 1; file.read_line(line); ++number) {
     line.erase(line.find_last_not_of(" \t\r") + 1);
     if (line.empty()) continue;
     const std::size_t start =

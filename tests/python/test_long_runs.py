@@ -217,6 +217,19 @@ def test_odd_paths_hold_records_events_and_models(tmp_path, name):
     assert [event.step for event in tf.train.summary_iterator(events.path)] == [0, 7]
 
 
+def test_a_pipe_or_a_terminal_is_refused_and_not_waited_for(tmp_path):
+    pipe = str(tmp_path / "pipe")
+    os.mkfifo(pipe)
+    ends = os.openpty()
+    for path, kind in (pipe, "pipe"), (os.ttyname(ends[1]), "terminal"):
+        line = tf.data.TextLineDataset(path).prefetch(1).make_one_shot_iterator().get_next()
+        for tensor in line, tf.read_file(path):
+            with tf.Session() as sess, pytest.raises(tf.errors.InvalidArgumentError, match=kind):
+                sess.run(tensor)
+    for end in ends:
+        os.close(end)
+
+
 def test_a_full_disk_is_reported_and_leaves_records_and_graphs_readable(tmp_path):
     writer = tf.io.TFRecordWriter(tmp_path / "records")
     graph_file = tf.train.write_graph(tf.GraphDef(), tmp_path, "graph")
