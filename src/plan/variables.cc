@@ -113,8 +113,11 @@ std::vector<bool> find_deciders(const Subgraph& subgraph) {
     for (int variable : subgraph.units[unit].writes) writers[variable].push_back(unit);
   }
   while (!pending.empty()) {
-    const Node& node = *subgraph.units[pending.back()].node;
+    const Unit& unit = subgraph.units[pending.back()];
+    const Node& node = *unit.node;
     pending.pop_back();
+    // What comes from before an outermost loop is settled by then.
+    if (unit.role == Role::kEnter && subgraph.parent_of(unit.frame) == 0) continue;
     for (const Output input : node.inputs) {
       reach(subgraph.producer_of(input));
       if (const auto found = writers.extract(subgraph.location_of(input).variable)) {

@@ -224,3 +224,11 @@ def test_a_loop_that_waits_for_another_thread_ends(route, use_resource):
             continue
         session.run(flag.assign(1))
         assert waiting.result() == (route not in ("predicate", "write"))
+
+
+def test_a_counted_loop_and_its_gradient_read_their_weights_beforehand():
+    w = tf.Variable([[2.0]])
+    power = tf.while_loop(lambda _, i: i < 3, lambda x, i: (x @ w, i + 1), (tf.ones([1, 1]), 0))[0]
+    plan = initialized_session().explain(tf.gradients(power, w)).splitlines()
+    reads = [line for line in plan if "= read " in line]
+    assert reads and not any(line.startswith(" ") for line in reads)
