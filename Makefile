@@ -150,8 +150,9 @@ format: linters .venv/installed
 docs: build
 	$(BIN)/python docs/list_ops.py > docs/ops.md
 
+# The pip that came with this Python may not run on a newer FOR_PYTHON.
 wheel: .venv/installed
-	$(BIN)/pip install -q auditwheel patchelf
+	$(BIN)/pip install -q --upgrade auditwheel patchelf pip
 	rm -rf build/wheel
 	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) $(BIN)/pip $(if $(FOR_PYTHON),--python $(FOR_PYTHON)) \
 	  wheel --no-deps -w build/wheel . \
