@@ -77,7 +77,7 @@ std::string_view without_line_end(std::string_view record) {
 
 // The likely reason why a record does not split into `count` fields.
 std::string layout_hint(std::string_view record, char delimiter, std::size_t count) {
-  if (stripped(record).empty()) return "; it is a blank line, which the program must filter out";
+  if (stripped(record).empty()) return "; it is a blank line, so remove it or filter it out";
   if (record.find('\0') != std::string_view::npos) return "; is the file UTF-16? Save it as UTF-8";
   if (record.starts_with('#')) return "; if it is a comment, skip it";
   for (const char other : std::string_view(",;\t| ")) {
