@@ -11,6 +11,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "python"))
 
+from small_graphs import small_graphs
+
 import flowstone as tf
 from op_table.row import families, rows_of
 
@@ -74,42 +76,15 @@ def seeds_of(row, seen):
                 yield alone(op, session.run(list(op.inputs), feeds))
 
 
-def pipelines():
-    """What the op table does not have."""
-    numbers = tf.data.Dataset.range
-    steps = [
-        lambda d: d.map(lambda x: tf.fill([x], x)).padded_batch(2, [None]),
-        lambda d: d.shuffle(3).repeat(2).batch(2).prefetch(1),
-        lambda d: d.filter(lambda x: x > 0).skip(1).take(3).shard(2, 1),
-        lambda d: d.interleave(numbers, 2, 2, num_parallel_calls=2),
-        lambda d: d.window(2, 1).flat_map(lambda window: window.batch(2)),
-        lambda d: tf.data.Dataset.zip((d, d.concatenate(d))).map(tf.add, 2),
-        lambda d: d.flat_map(lambda x: tf.data.Dataset.from_tensor_slices([[x, 1]])),
-        lambda d: d.batch(2).apply(tf.data.experimental.unbatch()),
-    ]
-    for step in steps:
-        with tf.Graph().as_default() as graph:
-            step(numbers(5)).make_initializable_iterator().get_next()
-        yield whole(graph, {})
-    queues = [
-        lambda: tf.FIFOQueue(4, tf.int32, [[2]]),
-        lambda: tf.PaddingFIFOQueue(4, tf.int32, [[None]]),
-        lambda: tf.RandomShuffleQueue(4, 0, tf.int32, [[2]]),
-    ]
-    for make in queues:
-        with tf.Graph().as_default() as graph:
-            queue = make()
-            queue.enqueue_many([[[1, 2], [3, 4]]])
-            queue.enqueue([[5, 6]])
-            queue.dequeue_many(2)
-            queue.close()
-            queue.dequeue_up_to(2)
-        yield whole(graph, {})
+def built(build):
+    with tf.Graph().as_default() as graph:
+        build()
+    return whole(graph, {})
 
 
 def graph_seeds():
     seen = defaultdict(set)
-    seeds = list(pipelines())
+    seeds = [built(build) for build in small_graphs()]
     for family in families():
         for row in rows_of(family):
             # Some rows are mistakes on purpose.
