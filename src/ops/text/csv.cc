@@ -127,40 +127,48 @@ void csv_shape(ShapeContext& c) {
 // As in TensorFlow, a dataset of one column takes a blank line for a missing value.
 enum class BlankLine { kNoField, kOneField };
 
+struct Column {
+  const Tensor* fallback;
+  Tensor* values;
+};
+using Columns = SmallVector<Column, 16>;
+
+// It copies nothing, because DecodeCSV often makes one for a single record.
 class CsvDecoder {
  public:
-  CsvDecoder(CsvFormat format, BlankLine blank)
-      : format_(std::move(format)),
+  CsvDecoder(char delimiter, bool use_quotes, std::string_view missing, const Dims& selected,
+             BlankLine blank)
+      : delimiter_(delimiter),
+        missing_(missing),
+        selected_(selected),
         blank_(blank),
-        splitter_(format_.delimiter[0], format_.use_quotes) {}
+        splitter_(delimiter, use_quotes) {}
 
-  const CsvFormat& format() const { return format_; }
-
-  void decode(std::string_view line, std::span<Tensor> columns, int64_t row) {
+  void decode(std::string_view line, const Columns& columns, int64_t row) {
     record_ = without_line_end(without_byte_order_mark(line));
     const std::string_view problem = splitter_.split(record_);
     const bool has_no_field = record_.empty() && blank_ == BlankLine::kNoField;
     const std::size_t found = has_no_field ? 0 : splitter_.fields().size();
-    const Dims& selected = format_.selected;
-    const std::size_t needed = selected.empty() ? columns.size() : std::size_t{1} + selected.back();
-    if (!problem.empty() || found < needed || (found > needed && selected.empty())) {
-      std::string hint = layout_hint(record_, format_.delimiter[0], needed);
+    const std::size_t needed =
+        selected_.empty() ? columns.size() : std::size_t{1} + selected_.back();
+    if (!problem.empty() || found < needed || (found > needed && selected_.empty())) {
+      std::string hint = layout_hint(record_, delimiter_, needed);
       if (hint.empty() && problem.empty() && found == 1) hint = "; if it is a title, skip it";
       fail(Code::kInvalidArgument, "the record {} {}{}", excerpt(record_),
            problem.empty() ? text("has {} fields, not {}", found, needed) : std::string(problem),
            hint);
     }
-    for (int i = 0; i < std::ssize(columns); ++i) store(i, columns[i], row);
+    for (int i = 0; i < std::ssize(columns); ++i)
+      store(i, *columns[i].fallback, *columns[i].values, row);
   }
 
  private:
-  void store(int i, Tensor& column, int64_t row) {
-    const int64_t position = format_.selected.empty() ? i : format_.selected[i];
+  void store(int i, const Tensor& fallback, Tensor& column, int64_t row) {
+    const int64_t position = selected_.empty() ? i : selected_[i];
     const Field& field = splitter_.fields()[position];
     const bool is_text = column.dtype() == DType::kString;
     const std::string_view content = is_text ? field.content : stripped(field.content);
-    if (content.empty() || content == format_.missing || field.content == format_.missing) {
-      const Tensor& fallback = format_.defaults[i];
+    if (content.empty() || content == missing_ || field.content == missing_) {
       if (fallback.size() == 0) {
         fail(Code::kInvalidArgument, "field {} of the record {} is missing and has no default",
              position, excerpt(record_));
@@ -182,7 +190,9 @@ class CsvDecoder {
                        [&](const Field& field) { return parse_number(field.content, number, 0); });
   }
 
-  CsvFormat format_;
+  char delimiter_;
+  std::string_view missing_;
+  const Dims& selected_;
   BlankLine blank_;
   RecordSplitter splitter_;
   std::string_view record_;
@@ -191,38 +201,40 @@ class CsvDecoder {
 class CsvRows final : public data::Iterator {
  public:
   CsvRows(const data::Scope& scope, const data::Source& records, CsvFormat format)
-      : records_(records(scope)), decoder_(std::move(format), BlankLine::kOneField) {}
+      : records_(records(scope)),
+        format_(std::move(format)),
+        decoder_(format_.delimiter[0], format_.use_quotes, format_.missing, format_.selected,
+                 BlankLine::kOneField) {}
 
   bool next(data::Element& element, data::Pull& pull) override {
     if (!records_->next(record_, pull)) return false;
-    element.clear();
-    for (const Tensor& fallback : decoder_.format().defaults) {
-      element.emplace_back(fallback.dtype(), Shape{});
+    element.resize(format_.defaults.size());
+    Columns columns;
+    for (std::size_t i = 0; i < element.size(); ++i) {
+      element[i] = Tensor(format_.defaults[i].dtype(), {});
+      columns.push_back({&format_.defaults[i], &element[i]});
     }
-    decoder_.decode(only_string(record_[0]), element, 0);
+    decoder_.decode(only_string(record_[0]), columns, 0);
     return true;
   }
 
  private:
   data::IteratorPtr records_;
   data::Element record_;
+  CsvFormat format_;
   CsvDecoder decoder_;
 };
 
 void decode_csv(KernelContext& k) {
-  CsvFormat format{k.attr("field_delim").as_string(), k.attr("use_quote_delim").as_bool(),
-                   k.attr("na_value").as_string(), k.attr("select_cols").as_ints()};
-  std::vector<Tensor> columns;
-  for (int i = 0; i < k.num_outputs(); ++i) {
-    format.defaults.push_back(k.input(i + 1));
-    columns.emplace_back(k.output_dtype(i), k.input(0).shape());
-  }
-  CsvDecoder decoder(std::move(format), BlankLine::kNoField);
+  CsvDecoder decoder(k.attr("field_delim").as_string()[0], k.attr("use_quote_delim").as_bool(),
+                     k.attr("na_value").as_string(), k.attr("select_cols").as_ints(),
+                     BlankLine::kNoField);
+  Columns columns;
+  for (int i = 0; i < k.num_outputs(); ++i) columns.push_back({&k.input(i + 1), &k.allocate(i)});
   int64_t row = 0;
   for (const std::string& line : k.input(0).elements<std::string>()) {
     decoder.decode(line, columns, row++);
   }
-  for (int i = 0; i < k.num_outputs(); ++i) k.set_output(i, std::move(columns[i]));
 }
 
 const OpDef kOps[] = {
