@@ -2,6 +2,7 @@
 
 #include "api/access.h"
 #include "backend/cuda/cuda.h"
+#include "core/contains.h"
 #include "formats/checkpoint.h"
 #include "formats/checkpoint_state.h"
 
@@ -102,8 +103,7 @@ void Session::run_into(std::span<const Endpoint> fetches, const Feeds& feeds,
     for (const Feed& feed : feeds) {
       const Output fed = resolve(graph_, Access::target(feed));
       check(fed.index != Request::kTarget, "'{}' is no tensor, so cannot be fed", fed.node->name);
-      check(std::count(request.feeds.begin(), request.feeds.end(), fed) == 0, "'{}' is fed twice",
-            fed.node->name);
+      check(!contains(request.feeds, fed), "'{}' is fed twice", fed.node->name);
       request.feeds.push_back(fed);
       values.push_back(lent(Access::value(feed)));
     }

@@ -9,6 +9,7 @@
 #include <climits>
 
 #include "core/error.h"
+#include "formats/byte_stream.h"
 
 namespace flowstone {
 namespace {
@@ -50,7 +51,7 @@ bool parse(std::string_view bytes, google::protobuf::MessageLite& message) {
 void parse_graph_def(std::string_view bytes, proto::GraphDef& message) {
   FirstError error;
   if (looks_like_text(bytes) && bytes.size() <= INT_MAX) {
-    const std::string_view source = bytes.substr(bytes.starts_with("\xEF\xBB\xBF") ? 3 : 0);
+    const std::string_view source = without_byte_order_mark(bytes);
     google::protobuf::io::ArrayInputStream stream(source.data(), static_cast<int>(source.size()));
     google::protobuf::TextFormat::Parser parser;
     parser.RecordErrorsTo(&error);

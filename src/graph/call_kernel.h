@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/contains.h"
 #include "core/out_of_memory.h"
 #include "graph/kernel_context.h"
 #include "graph/op.h"
@@ -11,7 +12,7 @@ namespace flowstone {
 // Memory bounds the axes of any other tensor, but one of shape [2^60, 0] costs nothing, and a
 // kernel would loop over its rows for ever.
 inline bool is_vast_and_empty(const Shape& shape) {
-  if (std::find(shape.begin(), shape.end(), 0) == shape.end()) return false;
+  if (!contains(shape, 0)) return false;
   double extent = 1;
   for (const int64_t size : shape) extent *= static_cast<double>(std::max<int64_t>(size, 1));
   return extent > 1 << 20;
@@ -27,7 +28,7 @@ inline bool has_nothing_to_compute(const KernelContext& k) {
   bool is_vast = false;
   for (int i = 0; i < k.num_outputs(); ++i) {
     const Shape& shape = k.output_shape(i);
-    if (std::find(shape.begin(), shape.end(), 0) == shape.end() || !shape.is_known()) return false;
+    if (!contains(shape, 0) || !shape.is_known()) return false;
     is_vast |= is_vast_and_empty(shape);
   }
   if (k.num_outputs() == 0 || k.node().op->effect != Effect::kNone) return false;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "core/contains.h"
 #include "graph/inference.h"
 #include "graph/op.h"
 #include "graph/opaque.h"
@@ -120,7 +121,7 @@ void Graph::replace_input(Node& node, int i, Output input) {
 }
 
 void Graph::add_control_input(Node& node, Node& input) {
-  if (std::count(node.control_inputs.begin(), node.control_inputs.end(), &input) > 0) return;
+  if (contains(node.control_inputs, &input)) return;
   const auto lock = lock_for_editing(node);
   node.control_inputs.push_back(&input);
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "core/contains.h"
 #include "core/out_of_memory.h"
 #include "formats/messages.h"
 #include "formats/tensor_proto.h"
@@ -96,8 +97,7 @@ class Reader {
   const FunctionDef& find_function(const std::string& name) const {
     const auto found = library_.find(name);
     require(found != library_.end(), "the file has no function '{}'", name);
-    require(std::count(calls_.begin(), calls_.end(), found->second) == 0,
-            "the function '{}' is recursive", name);
+    require(!contains(calls_, found->second), "the function '{}' is recursive", name);
     require(calls_.size() < kDeepestCalls, "calls nest more than {} deep", kDeepestCalls);
     return *found->second;
   }
@@ -151,7 +151,7 @@ class Reader {
       const bool is_note = name.starts_with('_');
       const bool has_functions = value->has_func() || value->list().func_size() > 0;
       if (name == kRefusalAttr || name == kUnreadAttr || (is_note && has_functions)) continue;
-      if (std::count(callees.begin(), callees.end(), name) > 0) {
+      if (contains(callees, name)) {
         (*unread.mutable_attr())[name] = *value;
         continue;
       }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/contains.h"
 #include "core/denormals.h"
 #include "core/out_of_memory.h"
 #include "graph/call_kernel.h"
@@ -80,7 +81,7 @@ void try_to_fold(const Node& node, const InputInfos& inputs, std::span<TensorInf
     if (is_too_large(results[i].shape())) continue;
     if (had_gaps) {
       const Dims elements = results[i].to_ints();
-      outputs[i].is_partial = std::count(elements.begin(), elements.end(), kUnknownElement) > 0;
+      outputs[i].is_partial = contains(elements, kUnknownElement);
     }
     outputs[i].shape = results[i].shape();
     outputs[i].value = std::move(results[i]);

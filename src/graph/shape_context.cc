@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/contains.h"
+
 namespace flowstone {
 
 Shape ShapeContext::with_rank(int i, int rank) const {
@@ -18,7 +20,7 @@ const Shape& ShapeContext::with_rank_at_least(int i, int rank) const {
 }
 
 const Tensor* ShapeContext::value(int i) const {
-  if (std::find(values_read_.begin(), values_read_.end(), i) == values_read_.end()) {
+  if (!contains(values_read_, i)) {
     values_read_.push_back(i);
   }
   return inputs_[i]->constant();
@@ -68,7 +70,7 @@ Shape ShapeContext::as_shape(int i) const {
 void ShapeContext::set_output_ints(int i, Shape shape, const Dims& values) {
   TensorInfo& output = outputs_[i];
   output.value = Tensor::of_ints(output.dtype, shape, values);
-  output.is_partial = std::count(values.begin(), values.end(), kUnknownElement) > 0;
+  output.is_partial = contains(values, kUnknownElement);
   output.shape = std::move(shape);
 }
 

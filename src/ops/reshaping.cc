@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/contains.h"
 #include "graph/row_context.h"
 #include "ops/common.h"
 
@@ -32,7 +33,7 @@ void reshape_rule(ShapeContext& c) {
   const Shape& input = c.input(0);
   const int64_t count = input.size();
   const int64_t known = product_of_positive(result);
-  const bool is_empty = std::count(result.begin(), result.end(), 0) > 0;
+  const bool is_empty = contains(result, 0);
   bool fits = true;
   if (count == kUnknown) {
     fits = open > 0 || result.size() % product_of_positive(input) == 0;

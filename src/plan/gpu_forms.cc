@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/contains.h"
 #include "graph/inference.h"
 #include "graph/op.h"
 #include "graph/roles.h"
@@ -14,7 +15,7 @@ namespace {
 constexpr int64_t kFewElements = 8;
 
 bool is_one_of(const Node& node, std::initializer_list<std::string_view> types) {
-  return std::find(types.begin(), types.end(), node.type()) != types.end();
+  return contains(types, node.type());
 }
 
 bool passes_on(const Node& node) {

@@ -7,6 +7,7 @@
 #include <queue>
 #include <unordered_set>
 
+#include "core/contains.h"
 #include "graph/inference.h"
 #include "graph/kernel_context.h"
 #include "graph/op.h"
@@ -41,8 +42,7 @@ class RowAnalysis {
 
   RowUse use_of(const Instruction& instruction) const {
     const auto is_suitable = [&](int slot) {
-      return has_known_rows(shape_of(slot)) &&
-             std::count(shape_of(slot).begin(), shape_of(slot).end(), 0) == 0 &&
+      return has_known_rows(shape_of(slot)) && !contains(shape_of(slot), 0) &&
              is_plain(plan_.slots[slot].info.dtype);
     };
     if (instruction.kind == Kind::kRead || instruction.gpu != kNone ||

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstring>
 
+#include "core/contains.h"
 #include "core/thread_pool.h"
 #include "graph/call_kernel.h"
 #include "graph/op.h"
@@ -59,8 +60,7 @@ class BlockRunner::Worker {
     for (std::size_t i = 0; i < step.inputs.size(); ++i) {
       const int value = step.inputs[i];
       state.inputs.push_back(value == kNone ? &runner_.slots_[member.inputs[i]] : &values_[value]);
-      if (std::count(step.releases.begin(), step.releases.end(), value) > 0)
-        state.dying.push_back(&values_[value]);
+      if (contains(step.releases, value)) state.dying.push_back(&values_[value]);
     }
     if (member.has_epilogue())
       state.expected.push_back(runner_.plan_.slots[member.epilogue.product].info);

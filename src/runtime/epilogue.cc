@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "core/contains.h"
 #include "graph/call_kernel.h"
 #include "graph/op.h"
 
@@ -52,8 +53,8 @@ Tensor run_with_epilogue(const Instruction& instruction, const Backend& backend,
   Tensor spare;
   if (place) {
     spare = place.reshaped(own_shape);
-  } else if (std::count(dying.begin(), dying.end(), addend) > 0 &&
-             std::count(inputs.begin(), inputs.end(), addend) == 1 && addend->claim()) {
+  } else if (contains(dying, addend) && std::count(inputs.begin(), inputs.end(), addend) == 1 &&
+             addend->claim()) {
     spare = addend->reshaped(own_shape);
   }
   k.set_epilogue(epilogue, spare ? &spare : nullptr);

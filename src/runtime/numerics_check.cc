@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/contains.h"
 #include "graph/op.h"
 
 namespace flowstone {
@@ -16,7 +17,7 @@ bool is_select(const Node& node) { return node.type() == "Select" || node.type()
 bool leaves_elements_alone(const Node& node) {
   constexpr std::array<std::string_view, 7> kTypes = {"Shape",     "ShapeN",   "Size",       "Rank",
                                                       "ZerosLike", "OnesLike", "StackPushV2"};
-  return std::find(kTypes.begin(), kTypes.end(), node.type()) != kTypes.end();
+  return contains(kTypes, node.type());
 }
 
 // Whether its numbers come from elsewhere than its numeric inputs: a file, a queue, Python.

@@ -6,6 +6,7 @@
 
 #include "backend/cpu/cpu_backend.h"
 #include "backend/cpu/row_kernels.h"
+#include "core/contains.h"
 #include "core/rounding.h"
 #include "core/thread_pool.h"
 
@@ -121,7 +122,7 @@ bool pair_for_transpose(Axes& axes) {
 void CpuBackend::copy(const View& from, const View& to) const {
   require(from.dtype == to.dtype && from.dims == to.dims, "cannot copy {} {} to {} {}", from.dtype,
           from.dims, to.dtype, to.dims);
-  if (std::find(from.dims.begin(), from.dims.end(), 0) != from.dims.end()) return;
+  if (contains(from.dims, 0)) return;
   const auto element = static_cast<int64_t>(size_of(from.dtype));
   Axes axes = collapse(from, to, element);
   while (axes.size() < 2) axes.push_back({1, 0, 0});

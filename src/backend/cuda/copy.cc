@@ -7,6 +7,7 @@
 
 #include "backend/cuda/cuda_backend.h"
 #include "backend/cuda/prelude.h"
+#include "core/contains.h"
 #include "core/rounding.h"
 
 namespace flowstone::cuda {
@@ -152,7 +153,7 @@ View repeated_like(const View& whole, const Tensor& part) {
 void CudaBackend::copy(const View& from, const View& to) const {
   require(from.dtype == to.dtype && from.dims == to.dims, "cannot copy {} {} to {} {}", from.dtype,
           from.dims, to.dtype, to.dims);
-  if (std::find(from.dims.begin(), from.dims.end(), 0) != from.dims.end()) return;
+  if (contains(from.dims, 0)) return;
   if (from.device == nullptr && to.device == nullptr) return cpu_backend().copy(from, to);
   const auto is_foreign = [&](const View& v) { return v.device != nullptr && v.device != &gpu_; };
   if (is_foreign(from) || is_foreign(to)) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/contains.h"
 #include "ops/data/common.h"
 #include "ops/sparse.h"
 #include "ops/text/csv.h"
@@ -195,9 +196,7 @@ void repeated(K& k) {
 // Of TensorFlow's rewrites, two change which elements come, or their order.
 void optimized(K& k) {
   const auto rewrites = k.input(1).elements<std::string>();
-  const auto has = [&](const char* name) {
-    return std::count(rewrites.begin(), rewrites.end(), name) > 0;
-  };
+  const auto has = [&](const char* name) { return contains(rewrites, name); };
   set(k, [shuffles = has("shuffle_and_repeat_fusion"), maps = has("map_and_batch_fusion"),
           source = input(k)](Scope scope) {
     scope.joins_shuffle_and_repeat = shuffles;

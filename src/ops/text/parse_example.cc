@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/contains.h"
 #include "ops/text/common.h"
 #include "ops/text/example.h"
 #include "ops/text/feature_column.h"
@@ -122,7 +123,7 @@ class Parser {
     const int lengths = k_.num_outputs() - k_.attr(kLists.dense_types).size();
     parse(kLists, keys, [&](const FeatureColumn& column, const Shape& shape, int i, auto key) {
       if (batch_.is_batch) k_.set_output(lengths + i, column.sequence_lengths());
-      return column.sequences(shape, std::count(optional.begin(), optional.end(), key) > 0);
+      return column.sequences(shape, contains(optional, key));
     });
   }
 
