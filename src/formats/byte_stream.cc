@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <utility>
 
 #include "core/error.h"
 
@@ -17,33 +18,29 @@ constexpr std::size_t kLongestLine = std::size_t{1} << 30;
 // Added to the window's bits, this makes zlib accept both its own header and gzip's.
 constexpr int kEitherHeader = 32;
 
-// False if there was no line.
-bool trim_line_end(std::string& line) {
-  const bool is_complete = line.ends_with('\n');
-  if (is_complete) line.pop_back();
-  if (line.ends_with('\r')) line.pop_back();
-  return is_complete || !line.empty();
-}
-
 // Only a quote that starts a field opens it, so that a stray one spoils no more than its own line.
-class QuoteTracker {
+class RecordEndFinder {
  public:
-  explicit QuoteTracker(char delimiter) : delimiter_(delimiter) {}
+  RecordEndFinder(char delimiter, bool use_quotes)
+      : delimiter_(delimiter), use_quotes_(use_quotes) {}
 
-  bool is_open() const { return is_open_; }
-
-  void pass(std::string_view text) {
-    for (const char c : text) {
-      if (c == '"' && may_open_) {
+  // The first CR or LF outside quotes. `text` goes on from that of the last call.
+  std::size_t find(std::string_view text) {
+    for (std::size_t i = 0; i < text.size(); ++i) {
+      const char c = text[i];
+      if (c == '"' && may_open_ && use_quotes_) {
         is_open_ = !is_open_;  // a doubled quote closes and opens again
       } else if (!is_open_) {
+        if (c == '\r' || c == '\n') return i;
         may_open_ = c == delimiter_ || (may_open_ && (c == ' ' || c == '\t'));
       }
     }
+    return std::string_view::npos;
   }
 
  private:
   char delimiter_;
+  bool use_quotes_;
   bool may_open_ = true;
   bool is_open_ = false;
 };
@@ -81,44 +78,52 @@ std::size_t ByteStream::read(void* into, std::size_t count) {
   return done;
 }
 
-bool ByteStream::append_line(std::string& text) {
-  const bool is_first = offset() == 0;
-  const std::size_t before = text.size();
+void ByteStream::take_line(std::string& line, FunctionRef<std::size_t(std::string_view)> find_end) {
+  if (offset() == 0 && has_more()) {
+    require(!unread_.starts_with("\xFF\xFE") && !unread_.starts_with("\xFE\xFF"),
+            "{} is UTF-16 text; save it as UTF-8", path_.native());
+    unread_ = without_byte_order_mark(unread_);
+  }
+  line.clear();
   bool is_complete = false;
   while (!is_complete && has_more()) {
-    const std::size_t end = unread_.find('\n');
+    const std::size_t end = find_end(unread_);
     is_complete = end != std::string_view::npos;
     const std::string_view piece = unread_.substr(0, is_complete ? end + 1 : end);
-    if (text.size() + piece.size() > kLongestLine) {
+    if (line.size() + piece.size() > kLongestLine) {
       fail(Code::kDataLoss, "a line of {} is longer than the limit of 1 GiB", path_.native());
     }
-    text += piece;
+    line += piece;
     unread_.remove_prefix(piece.size());
   }
-  if (is_first) {
-    require(is_complete || text.find('\r') >= text.size() - 1,
-            "the lines of {} end in CR alone; save it with LF or CRLF", path_.native());
-    require(!text.starts_with("\xFF\xFE") && !text.starts_with("\xFE\xFF"),
-            "{} is UTF-16 text; save it as UTF-8", path_.native());
-    text = std::string(without_byte_order_mark(text));
-  }
-  return text.size() > before;
 }
 
 bool ByteStream::read_line(std::string& line) {
-  line.clear();
-  append_line(line);
-  return trim_line_end(line);
+  const bool is_first = offset() == 0;
+  take_line(line, [](std::string_view text) { return text.find('\n'); });
+  require(!is_first || line.ends_with('\n') || line.find('\r') >= line.size() - 1,
+          "the lines of {} end in CR alone; save it with LF or CRLF", path_.native());
+  const bool is_complete = line.ends_with('\n');
+  if (is_complete) line.pop_back();
+  if (line.ends_with('\r')) line.pop_back();
+  return is_complete || !line.empty();
 }
 
-bool ByteStream::read_csv_record(std::string& record, char delimiter) {
-  record.clear();
-  QuoteTracker quotes(delimiter);
-  for (std::size_t seen = 0; append_line(record); seen = record.size()) {
-    quotes.pass(std::string_view(record).substr(seen));
-    if (!quotes.is_open()) break;
+bool ByteStream::read_csv_record(std::string& record, char delimiter, bool use_quotes) {
+  const bool follows_lone_cr = std::exchange(is_after_lone_cr_, false);
+  RecordEndFinder finder(delimiter, use_quotes);
+  take_line(record, [&](std::string_view text) { return finder.find(text); });
+  if (record.empty()) return false;
+  if (record.ends_with('\r')) {
+    is_after_lone_cr_ = !has_more() || unread_.front() != '\n';
+    if (!is_after_lone_cr_) unread_.remove_prefix(1);
+    // CR CR LF is one line end. Python's csv module writes it to a text file on Windows.
+    if (follows_lone_cr && !is_after_lone_cr_ && record.size() == 1) {
+      return read_csv_record(record, delimiter, use_quotes);
+    }
   }
-  return trim_line_end(record);
+  if (record.ends_with('\r') || record.ends_with('\n')) record.pop_back();
+  return true;
 }
 
 void ByteStream::rewind_to(std::uint64_t offset) {

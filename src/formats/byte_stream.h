@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "core/function_ref.h"
 #include "formats/file.h"
 
 struct z_stream_s;
@@ -27,8 +28,8 @@ class ByteStream {
   // The next line of text, without its LF or CRLF or the file's byte-order mark. False at the end.
   // A file in UTF-16, or one whose lines end in CR alone, is an InvalidArgument error.
   bool read_line(std::string& line);
-  // Likewise, but a line break within a quoted field is part of the record, as the file has it.
-  bool read_csv_record(std::string& record, char delimiter);
+  // Likewise, but CR alone ends a record too, and a line break within a quoted field is part of it.
+  bool read_csv_record(std::string& record, char delimiter, bool use_quotes);
 
   // Both count inflated bytes.
   std::uint64_t offset() const { return buffered_ - unread_.size(); }
@@ -42,8 +43,8 @@ class ByteStream {
     void operator()(z_stream_s* stream) const;
   };
 
-  // With its line break. False at the end.
-  bool append_line(std::string& text);
+  // Up to and with the byte that `find_end` finds in one of the pieces, or to the end of the file.
+  void take_line(std::string& line, FunctionRef<std::size_t(std::string_view)> find_end);
   // Refills the buffer if it is used up. False at the end of the file.
   bool has_more();
   std::size_t read_file(std::vector<char>& into);
@@ -54,6 +55,7 @@ class ByteStream {
   std::vector<char> buffer_;
   std::string_view unread_;
   std::uint64_t buffered_ = 0;
+  bool is_after_lone_cr_ = false;
 
   std::unique_ptr<z_stream_s, EndInflation> inflater_;
   std::vector<char> compressed_;

@@ -189,7 +189,7 @@ void read_records(std::string_view input) {
   ByteStream lines("records", compression);
   for (std::string line; lines.read_line(line);) continue;
   ByteStream rows("records", compression);
-  for (std::string row; rows.read_csv_record(row, ',');) continue;
+  for (std::string row; rows.read_csv_record(row, ',', true);) continue;
 }
 
 }  // namespace flowstone::fuzz

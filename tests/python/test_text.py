@@ -42,6 +42,25 @@ def test_csv_errors_name_the_cause(record, message):
         decode(record)
 
 
+@pytest.mark.parametrize("end", [b"\n", b"\r\n", b"\r", b"\r\r\n"])
+@pytest.mark.parametrize("shift", range(4))
+def test_csv_line_ends_across_the_edge_of_the_buffer(tmp_path, end, shift):
+    rows = [b"x" * (2**16 - 5 - shift), b"y", b"z"]
+    path = tmp_path / "rows.csv"
+    path.write_bytes(b'\xef\xbb\xbf"%b"' % rows[0] + end + end.join(rows[1:]) + end)
+    dataset = tf.data.experimental.CsvDataset(path, ["blank"]).batch(9)
+    assert list(run(dataset.make_one_shot_iterator().get_next())[0]) == rows
+
+
+@pytest.mark.parametrize("end", [b"\r", b"\r\r\n"])
+def test_columns_are_inferred_whatever_the_line_ends(tmp_path, end):
+    path = tmp_path / "table.csv"
+    path.write_bytes(end.join([b"n,word", b"1,a", b"2,b", b""]))
+    dataset = tf.data.experimental.make_csv_dataset(path, 9, num_epochs=1, shuffle=False)
+    columns = run(dataset.make_one_shot_iterator().get_next())
+    assert {name: list(c) for name, c in columns.items()} == {"n": [1, 2], "word": [b"a", b"b"]}
+
+
 def test_damaged_examples_are_parsed_or_refused():
     example = tf.train.Example()
     example.features.feature["i"].int64_list.value.extend([-1, 2**40])

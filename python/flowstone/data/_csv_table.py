@@ -119,7 +119,8 @@ def make_csv_dataset(
     defaults: list[Any]
     if column_defaults is None:
         bodies = (row for path in paths for row in itertools.islice(rows(path), int(header), None))
-        sample = list(itertools.islice(bodies, num_rows_for_inference))
+        # Blank lines say nothing of types, and the dataset names those that are mistakes.
+        sample = list(itertools.islice(filter(None, bodies), num_rows_for_inference))
         for row in sample:
             if len(row) != len(names):
                 raise ValueError(f"The row {row} does not have a field for each of {names}")

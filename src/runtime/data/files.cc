@@ -47,8 +47,7 @@ Reader open_lines(const std::string& path, Compression compression) {
 
 Reader open_csv(const std::string& path, Compression compression, CsvLayout layout) {
   Reader reader = [=, stream = std::make_shared<ByteStream>(path, compression)](std::string& item) {
-    return layout.use_quotes ? stream->read_csv_record(item, layout.delimiter)
-                             : stream->read_line(item);
+    return stream->read_csv_record(item, layout.delimiter, layout.use_quotes);
   };
   std::string header;
   require(!layout.has_header || reader(header), "{} is empty, so it has no header", path);

@@ -55,6 +55,8 @@ def sources(tf):
         "csv": lambda: X.CsvDataset(["a.txt", "b.txt"], [tf.float32, "-"], header=True),
         "csv/columns": lambda: X.CsvDataset("b.txt", [[""]], select_cols=[1]),
         "csv/line_breaks": lambda: X.CsvDataset("breaks.csv", ["", ""], header=True),
+        "csv/cr_alone": lambda: X.CsvDataset("mac.csv", [0, ""], header=True),
+        "csv/cr_gaps": lambda: X.CsvDataset("mac_gaps.csv", ["-"], use_quote_delim=False),
         "csv/no_quotes": lambda: X.CsvDataset("open.csv", [""], use_quote_delim=False),
         "csv/open_quote": lambda: X.CsvDataset("open.csv", [""]),
         "csv/stray_quote": lambda: X.CsvDataset("gaps.csv", ["-"]).apply(X.ignore_errors()),

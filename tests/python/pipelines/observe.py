@@ -12,6 +12,8 @@ FILES = {
     "b.txt": b'4,\n5,"u,v"',
     "table.csv": b"a,b,c,d,e\n1,2.5,x,3000000000,\n2,,y,1,\n3,1e3,,2,\n",
     "breaks.csv": b'"h\n1",h2\r\n"a\nb",c\n"d\r\n""\n\n",","\r\ng,h',
+    "mac.csv": b'h1,h2\r1,"a\rb"\r2,c\n3,d\r\n4,e\r',
+    "mac_gaps.csv": b"a\r\rb\r",
     "gaps.csv": b'a\n\nb"c\nd\n',
     "open.csv": b'a\n"b\nc\n',
     "empty.csv": b"",
