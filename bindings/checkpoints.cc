@@ -10,6 +10,10 @@ namespace {
 
 nb::bytes as_bytes(const std::string& bytes) { return nb::bytes(bytes.data(), bytes.size()); }
 
+void raise_from_signals() {
+  if (PyErr_CheckSignals() < 0) throw nb::python_error();
+}
+
 nb::dict list_entries(const CheckpointReader& reader) {
   nb::dict entries;
   for (const auto& [name, entry] : reader.entries()) {
@@ -34,7 +38,7 @@ void write_state(nb::handle file, nb::handle latest, const nb::list& all,
   CheckpointState state{.latest = to_bytes(latest), .last_preserved_timestamp = last_preserved};
   for (const nb::handle path : all) state.all.push_back(to_bytes(path));
   for (const nb::handle time : timestamps) state.timestamps.push_back(nb::cast<double>(time));
-  write_checkpoint_state(to_bytes(file), state);
+  write_checkpoint_state(to_bytes(file), state, raise_from_signals);
 }
 
 }  // namespace
@@ -54,7 +58,7 @@ void bind_checkpoints(nb::module_& module) {
   });
   module.def("remove_checkpoint", [](nb::handle prefix) { remove_checkpoint(to_bytes(prefix)); });
   module.def("write_atomically", [](nb::handle path, const nb::bytes& content) {
-    write_atomically(to_bytes(path), {content.c_str(), content.size()});
+    write_atomically(to_bytes(path), {content.c_str(), content.size()}, raise_from_signals);
   });
   module.def("sync_path", [](nb::handle path) { sync_path(to_bytes(path)); });
   module.def("read_checkpoint_state", read_state);

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "core/tensor.h"
+#include "formats/file.h"
 
 namespace flowstone {
 
@@ -48,11 +49,14 @@ struct SavedTensor {
 
 // Writes a V2 checkpoint, and its folder if need be. Wherever this fails or is killed, `prefix` is
 // the old checkpoint or the new one.
-void write_checkpoint(const std::filesystem::path& prefix, std::span<const SavedTensor> tensors);
-void write_v1_checkpoint(const std::filesystem::path& file, std::span<const SavedTensor> tensors);
+void write_checkpoint(const std::filesystem::path& prefix, std::span<const SavedTensor> tensors,
+                      const WhileWaiting& while_waiting = {});
+void write_v1_checkpoint(const std::filesystem::path& file, std::span<const SavedTensor> tensors,
+                         const WhileWaiting& while_waiting = {});
 
 // Moves V2 checkpoints into one, as safely.
-void merge_checkpoints(std::span<const std::string> parts, const std::filesystem::path& prefix);
+void merge_checkpoints(std::span<const std::string> parts, const std::filesystem::path& prefix,
+                       const WhileWaiting& while_waiting = {});
 
 // The index of a V2 checkpoint or the files of a V1 checkpoint. Empty if there is neither.
 std::vector<std::filesystem::path> checkpoint_tables(const std::filesystem::path& prefix);

@@ -51,7 +51,8 @@ std::optional<CheckpointState> read_checkpoint_state(const fs::path& directory,
   return state;
 }
 
-void write_checkpoint_state(const fs::path& file, const CheckpointState& state) {
+void write_checkpoint_state(const fs::path& file, const CheckpointState& state,
+                            const WhileWaiting& while_waiting) {
   proto::CheckpointState message;
   message.set_model_checkpoint_path(state.latest);
   for (const std::string& each : state.all) message.add_all_model_checkpoint_paths(each);
@@ -59,7 +60,7 @@ void write_checkpoint_state(const fs::path& file, const CheckpointState& state) 
   message.set_last_preserved_timestamp(state.last_preserved_timestamp);
   std::string content;
   google::protobuf::TextFormat::PrintToString(message, &content);
-  write_atomically(file, content);
+  write_atomically(file, content, while_waiting);
 }
 
 std::optional<std::string> latest_checkpoint(const fs::path& directory, const std::string& name) {

@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "formats/file.h"
+
 namespace flowstone {
 
 struct CheckpointState {
@@ -20,7 +22,8 @@ struct CheckpointState {
 std::optional<CheckpointState> read_checkpoint_state(const std::filesystem::path& directory,
                                                      const std::string& name = "checkpoint");
 // Stores the paths as they are.
-void write_checkpoint_state(const std::filesystem::path& file, const CheckpointState& state);
+void write_checkpoint_state(const std::filesystem::path& file, const CheckpointState& state,
+                            const WhileWaiting& while_waiting = {});
 
 // The prefix that the state file names or, if that is gone, the same base name in `directory`.
 std::optional<std::string> latest_checkpoint(const std::filesystem::path& directory,

@@ -96,7 +96,8 @@ std::shared_ptr<StoredCheckpoint> open_v1_checkpoint(std::span<const std::filesy
   return std::make_shared<V1Checkpoint>(files);
 }
 
-void write_v1_checkpoint(const std::filesystem::path& file, std::span<const SavedTensor> tensors) {
+void write_v1_checkpoint(const std::filesystem::path& file, std::span<const SavedTensor> tensors,
+                         const WhileWaiting& while_waiting) {
   const std::vector<TensorSlice> slices = checked_slices(tensors);
   proto::SavedTensorSlices listing;
   listing.mutable_meta()->mutable_versions()->set_producer(1);
@@ -114,7 +115,7 @@ void write_v1_checkpoint(const std::filesystem::path& file, std::span<const Save
     by_key[slices[i].key(tensors[i].name)] = i;
   }
 
-  AtomicFile output(file);
+  AtomicFile output(file, while_waiting);
   TableWriter table(output);
   table.add("", serialize(listing));
   for (const auto& [key, i] : by_key) {

@@ -153,12 +153,12 @@ void commit(const fs::path& prefix, const Records& records, std::span<const fs::
 }
 
 // Makes the folder, and keeps other writers of `prefix` waiting while the result lives.
-AtomicFile take_turn(const fs::path& prefix) {
+AtomicFile take_turn(const fs::path& prefix, const WhileWaiting& while_waiting) {
   check_path(prefix);
   std::error_code error;
   if (prefix.has_parent_path()) fs::create_directories(prefix.parent_path(), error);
   if (error) fail_on_file("create", prefix.parent_path(), error.value());
-  return AtomicFile(prefix.native() + ".lock");
+  return AtomicFile(prefix.native() + ".lock", while_waiting);
 }
 
 void describe(DType dtype, const Shape& shape, proto::BundleEntryProto& record) {
@@ -179,9 +179,10 @@ std::shared_ptr<StoredCheckpoint> open_v2_checkpoint(const fs::path& prefix) {
   }
 }
 
-void write_checkpoint(const fs::path& prefix, std::span<const SavedTensor> tensors) {
+void write_checkpoint(const fs::path& prefix, std::span<const SavedTensor> tensors,
+                      const WhileWaiting& while_waiting) {
   const std::vector<TensorSlice> slices = checked_slices(tensors);
-  const AtomicFile turn = take_turn(prefix);
+  const AtomicFile turn = take_turn(prefix, while_waiting);
   const AtomicFile data(data_path(prefix, 0, 1));
   Records records;
   std::uint64_t offset = 0;
@@ -203,9 +204,10 @@ void write_checkpoint(const fs::path& prefix, std::span<const SavedTensor> tenso
   commit(prefix, records, {&data.flushed(), 1});
 }
 
-void merge_checkpoints(std::span<const std::string> parts, const fs::path& prefix) {
+void merge_checkpoints(std::span<const std::string> parts, const fs::path& prefix,
+                       const WhileWaiting& while_waiting) {
   require(!parts.empty(), "there are no checkpoints to merge");
-  const AtomicFile turn = take_turn(prefix);
+  const AtomicFile turn = take_turn(prefix, while_waiting);
   Records records;
   std::vector<fs::path> data;
   for (const std::string& part : parts) {

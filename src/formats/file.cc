@@ -6,7 +6,9 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <chrono>
 #include <system_error>
+#include <thread>
 
 #include "core/error.h"
 
@@ -14,6 +16,7 @@ namespace flowstone {
 namespace {
 
 [[maybe_unused]] constexpr ssize_t kLeastEarlyWrite = 1 << 18;
+constexpr std::chrono::milliseconds kLockInterval{2};
 
 Code code_of(int error_number) {
   switch (error_number) {
@@ -58,15 +61,16 @@ void check_path(const std::filesystem::path& path) {
 
 File open_file(const std::filesystem::path& path, const char* mode) {
   check_path(path);
-  // Nothing could end a wait for a pipe's writer or a terminal's user, Ctrl-C included.
-  const bool reads = *mode == 'r';
-  std::error_code has_no_status;
-  require(!reads || !std::filesystem::is_fifo(path, has_no_status),
-          "cannot read {}: it is a pipe, not a file", path.native());
+  if (*mode == 'r' && path != "/dev/null") {
+    // Not even Ctrl-C could end a wait for a pipe's writer, a terminal's user or /dev/zero's end.
+    std::error_code has_no_status;
+    const auto status = std::filesystem::status(path, has_no_status);
+    require(!is_fifo(status), "cannot read {}: it is a pipe, not a file", path.native());
+    require(!is_character_file(status), "cannot read {}: it is a terminal or a device, not a file",
+            path.native());
+  }
   File file(std::fopen(path.c_str(), mode));
   if (!file) fail_on_file("open", path, errno);
-  require(!reads || isatty(fileno(file.get())) == 0, "cannot read {}: it is a terminal, not a file",
-          path.native());
   return file;
 }
 
@@ -75,14 +79,18 @@ void fail_on_file(std::string_view action, const std::filesystem::path& path, in
        std::generic_category().message(error_number));
 }
 
-AtomicFile::AtomicFile(std::filesystem::path path)
+AtomicFile::AtomicFile(std::filesystem::path path, const WhileWaiting& while_waiting)
     : path_(std::move(path)), partial_(path_.native() + ".partial") {
   check_path(path_);
   while (true) {
     descriptor_ = open(partial_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
     if (descriptor_ < 0) fail_on_file("write", path_, errno);
     // Some network file systems have no locks, which is no reason to refuse a lone writer.
-    while (flock(descriptor_, LOCK_EX) != 0 && errno == EINTR) {
+    if (flock(descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+      close(descriptor_);
+      if (while_waiting) while_waiting();
+      std::this_thread::sleep_for(kLockInterval);
+      continue;
     }
     if (is_in_place()) {
       if (lseek(descriptor_, 0, SEEK_END) <= 0) return;
@@ -139,8 +147,9 @@ const std::filesystem::path& AtomicFile::flushed() const {
 
 void AtomicFile::commit() { rename_file(flushed(), path_); }
 
-void write_atomically(const std::filesystem::path& path, std::string_view bytes) {
-  AtomicFile file(path);
+void write_atomically(const std::filesystem::path& path, std::string_view bytes,
+                      const WhileWaiting& while_waiting) {
+  AtomicFile file(path, while_waiting);
   file.write_at(0, bytes);
   file.commit();
 }

@@ -42,7 +42,7 @@ void save(KernelContext& k) {
     tensors.push_back({string_at(k, 1, i), k.input(kFirstTensor + i),
                        kFirstTensor > 2 ? string_at(k, 2, i) : ""});
   }
-  kWrite(string_at(k, 0), tensors);
+  kWrite(string_at(k, 0), tensors, [&] { k.caller().check(); });
 }
 
 void set_slice_shapes(ShapeContext& c) {
@@ -84,7 +84,7 @@ void merge_shape(ShapeContext& c) {
 
 void merge_parts(KernelContext& k) {
   const auto parts = k.input(0).elements<std::string>();
-  merge_checkpoints(parts, string_at(k, 1));
+  merge_checkpoints(parts, string_at(k, 1), [&] { k.caller().check(); });
   if (!k.attr("delete_old_dirs").as_bool()) return;
   // Only an empty folder goes.
   for (const std::string& part : parts) rmdir(std::filesystem::path(part).parent_path().c_str());

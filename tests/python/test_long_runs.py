@@ -1,10 +1,12 @@
 """What goes wrong overnight: forks, signals, threads, stale copies, full disks and leaks."""
 
 import contextlib
+import fcntl
 import gc
 import itertools
 import os
 import signal
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -129,6 +131,30 @@ def test_any_wait_ends_by_timeout_signal_or_close(name):
     closer.join()
 
 
+@pytest.mark.parametrize(
+    ("held", "options"),
+    [
+        ("model.lock", {}),
+        ("model.lock", {"sharded": True}),
+        ("model", {"write_version": 1}),
+        ("model.meta", {}),
+        ("checkpoint", {}),
+    ],
+)
+def test_a_signal_ends_the_wait_for_a_stopped_writer(tmp_path, held, options):
+    w = tf.Variable(3.0)
+    saver, sess = tf.train.Saver(**options), tf.Session()
+    sess.run(w.initializer)
+    with open(tmp_path / f"{held}.partial", "w") as writer:
+        fcntl.flock(writer, fcntl.LOCK_EX)
+        # Another process, since some of these waits hold the GIL.
+        with pytest.raises(KeyboardInterrupt):
+            killer = subprocess.Popen(["sh", "-c", f"sleep 0.2; kill -INT {os.getpid()}"])
+            saver.save(sess, tmp_path / "model")
+        killer.wait()
+    assert tf.train.load_variable(saver.save(sess, tmp_path / "model"), "Variable") == 3
+
+
 def test_packed_weights_follow_every_change(tmp_path):
     network, saver = Network(), tf.train.Saver()
     sess, weights, eye = network.sess, network.weights, np.eye(64, dtype=np.float32)
@@ -217,15 +243,16 @@ def test_odd_paths_hold_records_events_and_models(tmp_path, name):
     assert [event.step for event in tf.train.summary_iterator(events.path)] == [0, 7]
 
 
-def test_a_pipe_or_a_terminal_is_refused_and_not_waited_for(tmp_path):
+def test_a_pipe_or_a_device_is_refused_and_not_waited_for(tmp_path):
     pipe = str(tmp_path / "pipe")
     os.mkfifo(pipe)
     ends = os.openpty()
-    for path, kind in (pipe, "pipe"), (os.ttyname(ends[1]), "terminal"):
+    for path, kind in (pipe, "pipe"), (os.ttyname(ends[1]), "terminal"), ("/dev/zero", "device"):
         line = tf.data.TextLineDataset(path).prefetch(1).make_one_shot_iterator().get_next()
         for tensor in line, tf.read_file(path):
             with tf.Session() as sess, pytest.raises(tf.errors.InvalidArgumentError, match=kind):
                 sess.run(tensor)
+    assert tf.Session().run(tf.read_file(os.devnull)) == b""
     for end in ends:
         os.close(end)
 
