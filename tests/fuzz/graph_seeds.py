@@ -11,6 +11,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "python"))
 
+from file_graphs import file_graphs
 from small_graphs import small_graphs
 
 import flowstone as tf
@@ -84,7 +85,7 @@ def built(build):
 
 def graph_seeds():
     seen = defaultdict(set)
-    seeds = [built(build) for build in small_graphs()]
+    seeds = [built(build) for build in [*small_graphs(), *file_graphs()]]
     for family in families():
         for row in rows_of(family):
             # Some rows are mistakes on purpose.

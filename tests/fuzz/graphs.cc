@@ -17,14 +17,11 @@ namespace {
 constexpr int kTimeoutMs = 50;
 constexpr std::size_t kMostRuns = 6;
 
-// Parts of the names of all ops that touch files, print, or leave the engine.
-constexpr std::string_view kBarred[] = {"CSVDataset",    "CacheDataset", "Checkpoint", "File",
-                                        "Mpi",           "Print",        "PyFunc",     "Reader",
-                                        "RecordDataset", "Restore",      "Save",       "TextLine"};
+// Parts of the names of all ops that write or list files, print, or leave the engine.
+constexpr std::string_view kBarred[] = {"Checkpoint", "MatchingFiles", "Mpi",      "Print",
+                                        "PyFunc",     "Save",          "WriteFile"};
 
 bool is_barred(const proto::NodeDef& node) {
-  const auto file = node.attr().find("vocab_file");
-  if (file != node.attr().end() && !(file->second.has_s() && file->second.s().empty())) return true;
   return std::any_of(std::begin(kBarred), std::end(kBarred), [&](std::string_view part) {
     return node.op().find(part) != std::string::npos;
   });

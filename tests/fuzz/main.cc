@@ -7,6 +7,7 @@
 #include <map>
 #include <new>
 
+#include "formats/file.h"
 #include "fuzz.h"
 
 namespace flowstone::fuzz {
@@ -51,6 +52,15 @@ void* capped_new(std::size_t bytes) asm("__wrap__Znwm");
 void* capped_new_array(std::size_t bytes) asm("__wrap__Znam");
 void* real_new(std::size_t bytes) asm("__real__Znwm");
 void* real_new_array(std::size_t bytes) asm("__real__Znam");
+File confined_open(const std::filesystem::path& path, const char* mode) asm(
+    "__wrap__ZN9flowstone9open_fileERKNSt10filesystem7__cxx114pathEPKc");
+File real_open(const std::filesystem::path& path, const char* mode) asm(
+    "__real__ZN9flowstone9open_fileERKNSt10filesystem7__cxx114pathEPKc");
+
+File confined_open(const std::filesystem::path& path, const char* mode) {
+  require(!path.has_parent_path(), "the fuzzer keeps to its working folder");
+  return real_open(path, mode);
+}
 
 void* capped_allocate(std::size_t bytes) {
   void* block = nullptr;

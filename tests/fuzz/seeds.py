@@ -7,6 +7,7 @@ import zlib
 from pathlib import Path
 
 import numpy as np
+from file_graphs import write_files
 from graph_seeds import graph_seeds
 
 import flowstone as tf
@@ -114,6 +115,7 @@ def main(folder):
         corpus.mkdir(parents=True, exist_ok=True)
         for number, data in enumerate(inputs):
             (corpus / f"seed-{number}").write_bytes(data)
+    write_files(folder / "graph")
     for path in (DATA / "graphs").glob("*.pb"):
         shutil.copy(path, folder / "graph" / "corpus")
     for target, parse in ("example", parse_examples), ("csv", parse_csv), ("wav", parse_sounds):
