@@ -5,6 +5,7 @@
 
 #include "backend/cpu/simd_targets.h"
 #include "common.h"
+#include "core/out_of_memory.h"
 
 namespace flowstone::python {
 namespace {
@@ -24,7 +25,7 @@ void translate(const std::exception_ptr& raised, void* /*payload*/) {
   } catch (const Error& error) {
     set_op_error(error, nb::none());
   } catch (const std::bad_alloc&) {
-    set_op_error(Error(Code::kResourceExhausted, "out of memory"), nb::none());
+    set_op_error(lack_of_memory(), nb::none());
   }
 }
 

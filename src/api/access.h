@@ -3,8 +3,7 @@
 // What the API's handles hold. In namespace api a bare Tensor or Graph is the public one, and the
 // engine's is spelt flowstone::Tensor, so flowstone/flowstone.h is never included here.
 
-#include <new>
-
+#include "core/out_of_memory.h"
 #include "flowstone/error.h"
 #include "flowstone/session.h"
 #include "graph/graph.h"
@@ -15,13 +14,11 @@ namespace flowstone::api {
 template <class Body>
 decltype(auto) guarded(Body body) {
   try {
-    return body();
+    return reporting_lack_of_memory(body);
   } catch (const flowstone::Error& error) {
     throw Error(static_cast<Code>(error.code()), error.what());
   } catch (const std::filesystem::filesystem_error& error) {
     throw Error(Code::kFailedPrecondition, error.what());
-  } catch (const std::bad_alloc&) {
-    throw Error(Code::kResourceExhausted, "out of memory");
   }
 }
 

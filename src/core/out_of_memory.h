@@ -7,6 +7,8 @@
 
 namespace flowstone {
 
+inline Error lack_of_memory() { return {Code::kResourceExhausted, "out of memory"}; }
+
 // Sizes from files and feeds reach standard containers too. Their refusals become Errors, as those
 // of tensors are.
 template <class Action>
@@ -14,9 +16,9 @@ decltype(auto) reporting_lack_of_memory(Action action) {
   try {
     return action();
   } catch (const std::bad_alloc&) {
-    fail(Code::kResourceExhausted, "out of memory");
+    throw lack_of_memory();
   } catch (const std::length_error&) {
-    fail(Code::kResourceExhausted, "out of memory");
+    throw lack_of_memory();
   }
 }
 

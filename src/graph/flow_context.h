@@ -8,6 +8,10 @@
 
 namespace flowstone {
 
+// Gradients recurse on contexts within contexts, and comparing two of a plan's guards costs as
+// much.
+constexpr int kDeepestNesting = 2000;
+
 // One branch of a cond, or a loop. It only guides the building of nodes: what runs is decided by
 // the Switch, Merge, Enter, Exit and NextIteration nodes themselves.
 struct FlowContext {

@@ -14,8 +14,6 @@ namespace {
 
 // Enough for the shapes, axes and paddings that shape rules ask for.
 constexpr int64_t kLargestStaticValue = 256;
-// Gradients recurse on contexts within contexts.
-constexpr int kDeepestNesting = 2000;
 
 std::string lower_case(std::string name) {
   for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));

@@ -3,12 +3,11 @@
 #include <algorithm>
 #include <set>
 
+#include "graph/flow_context.h"
+
 namespace flowstone {
 
 using Kind = Instruction::Kind;
-
-// Comparing two guards costs their depth. Bare Switch nodes nest without the graph's contexts.
-constexpr int kDeepestNesting = 2000;
 
 Guards::Guards(Plan& plan) : plan_(plan) {
   add({});
@@ -58,6 +57,7 @@ std::array<int, 2> Guards::branch(const Node& node, int predicate, int guard, in
   const auto [found, is_new] = branches_.try_emplace({predicate, guard, frame}, plan_.num_flags);
   const std::array<int, 2> sides = {found->second, found->second + 1};
   if (is_new) {
+    // Bare Switch nodes nest without the graph's contexts.
     require(flags_[guard].depth < kDeepestNesting,
             "branches and loops nest more than {} deep at '{}'", kDeepestNesting, node.name);
     add({{guard, kAlways}, predicate, false});

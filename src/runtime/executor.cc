@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/out_of_memory.h"
 #include "core/signal.h"
 #include "graph/call_kernel.h"
 #include "graph/op.h"
@@ -153,7 +154,7 @@ void Executor::execute() {
     throw;
   } catch (const std::bad_alloc&) {
     keep_claims();
-    Error error(Code::kResourceExhausted, "out of memory");
+    Error error = lack_of_memory();
     blame(plan_.instructions[at], error);
     throw Error(error);
   }

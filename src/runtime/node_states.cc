@@ -1,5 +1,7 @@
 #include "runtime/node_states.h"
 
+#include "runtime/run_control.h"
+
 namespace flowstone {
 
 std::string shared_key(const Node& node) {
@@ -14,7 +16,7 @@ std::string shared_key(const Node& node) {
 Handle NodeStates::get(const Node& node, FunctionRef<Handle()> make) {
   const std::string key = shared_key(node);
   const auto entry = [&]() -> Handle& {
-    if (is_closed_) fail(Code::kCancelled, "the session was closed");
+    if (is_closed_) fail_as_closed();
     return key.empty() ? states_.own[&node] : states_.shared[key];
   };
   if (const std::lock_guard lock(mutex_); entry()) return entry();

@@ -18,6 +18,8 @@ int64_t now_ms() {
 
 }  // namespace
 
+void fail_as_closed() { fail(Code::kCancelled, "the session was closed"); }
+
 RunControl::RunControl(const RunOptions& options, const std::atomic<bool>& is_closed, Trace* trace)
     : options_(options),
       is_closed_(is_closed),
@@ -33,7 +35,7 @@ void RunControl::check_deadline() {
 }
 
 void RunControl::check() {
-  if (is_closed_.load(std::memory_order_relaxed)) fail(Code::kCancelled, "the session was closed");
+  if (is_closed_.load(std::memory_order_relaxed)) fail_as_closed();
   check_deadline();
   if (options_.poll == nullptr || now_ms() - polled_ms_ < kPollIntervalMs) return;
   options_.poll();

@@ -13,6 +13,8 @@ struct RunOptions {
   void (*poll)() = nullptr;
 };
 
+[[noreturn]] void fail_as_closed();
+
 // Ends a run early: on a timeout, on a signal, or when its session closes.
 class RunControl final : public Caller {
  public:

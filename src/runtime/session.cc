@@ -21,7 +21,7 @@ void Session::run(const Request& request, std::span<Tensor> feeds, std::span<Ten
                   RunOptions options) {
   require(results.size() == request.fetches.size(), "there is room for {} of {} results",
           results.size(), request.fetches.size());
-  if (is_closed_) fail(Code::kCancelled, "the session was closed");
+  if (is_closed_) fail_as_closed();
   if (options.timeout_ms <= 0) options.timeout_ms = options_.timeout_ms;
   const ThreadLimit threads(options_.threads);
   const DenormalMode flushed(true);
@@ -38,7 +38,7 @@ std::shared_ptr<Variable> Session::variable_of(const Node& node) {
   const std::string& shared_name = node.attr("shared_name").as_string();
   const std::string& name = shared_name.empty() ? node.name : shared_name;
   const std::lock_guard lock(variables_mutex_);
-  if (!variables_) fail(Code::kCancelled, "the session was closed");
+  if (!variables_) fail_as_closed();
   std::shared_ptr<Variable>& variable =
       (*variables_)[node.attr("container").as_string() + '\0' + name];
   if (!variable) variable = std::make_shared<Variable>();

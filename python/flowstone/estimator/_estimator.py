@@ -177,8 +177,7 @@ class Estimator:
             hooks.append(tf.train.StopAtStepHook(steps, max_steps))
         is_trained = bool(max_steps and max_steps <= self._saved_step())
         for hook in hooks:
-            if hasattr(hook, "_agree_on_skipping"):
-                is_trained = hook._agree_on_skipping(is_trained)
+            is_trained = hook._agree_on_skipping(is_trained)
         if is_trained:
             tf.logging.info("Skipping training since max_steps has already saved.")
             return self

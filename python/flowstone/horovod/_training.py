@@ -27,7 +27,7 @@ class BroadcastGlobalVariablesHook(SessionRunHook):  # type: ignore[misc]
         session.run(self.bcast_op)
 
     def _agree_on_skipping(self, decision: bool) -> bool:
-        """For an Estimator: only the root has the checkpoint that shows training to be over."""
+        # Only the root has the checkpoint that shows training to be over.
         return bool(_collectives.broadcast_object(decision, self.root_rank, name="is_trained"))
 
 

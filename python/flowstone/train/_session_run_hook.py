@@ -55,6 +55,10 @@ class SessionRunHook:
     def end(self, session: Any) -> None:
         """Called before the session closes, unless an error is what closes it."""
 
+    def _agree_on_skipping(self, decision: bool) -> bool:
+        """Whether an Estimator skips training as finished. Ranks must all decide alike."""
+        return decision
+
 
 def checked_hooks(hooks: Any) -> tuple[SessionRunHook, ...]:
     found = tuple(hooks or ())
