@@ -61,6 +61,23 @@ def test_columns_are_inferred_whatever_the_line_ends(tmp_path, end):
     assert {name: list(c) for name, c in columns.items()} == {"n": [1, 2], "word": [b"a", b"b"]}
 
 
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("n;size\n1;2,5\n", "separator is ';'"),
+        ("Report\nn,size\n1,2\n", "title"),
+        ("Report,,\nn,size,word\n1,2,a\n", "title"),
+        ("n,size\n1,2\n  \n", "blank line"),
+        ("", "is empty"),
+    ],
+)
+def test_a_table_that_cannot_be_read_names_the_cause(tmp_path, text, cause):
+    path = tmp_path / "table.csv"
+    path.write_text(text)
+    with pytest.raises((ValueError, tf.errors.InvalidArgumentError), match=cause):
+        run(tf.data.experimental.make_csv_dataset(path, 9).make_one_shot_iterator().get_next())
+
+
 def test_damaged_examples_are_parsed_or_refused():
     example = tf.train.Example()
     example.features.feature["i"].int64_list.value.extend([-1, 2**40])

@@ -66,6 +66,16 @@ def _positions(selected: Sequence[Any], names: list[str]) -> list[int]:
     return positions
 
 
+def _header_hint(names: list[str]) -> str:
+    """The likely reason why the first line does not name the columns of the rest."""
+    if sum(map(bool, names)) > 1:
+        return ""
+    for separator in ",;\t|":
+        if separator in "".join(names):
+            return f"; if the separator is {separator!r}, pass that as field_delim"
+    return "; if the first line is a title or a comment, remove it"
+
+
 def _matching_files(file_pattern: Any) -> list[str]:
     patterns = file_pattern if isinstance(file_pattern, (list, tuple)) else [file_pattern]
     paths = sorted(path for pattern in patterns for path in tf.gfile.Glob(os.fspath(pattern)))
@@ -109,21 +119,25 @@ def make_csv_dataset(
         if not header:
             raise ValueError("Files without a header need column_names")
         column_names, *others = (next(rows(path), []) for path in paths)
-        if not column_names or any(other != column_names for other in others):
+        if not column_names:
+            raise ValueError(f"{paths[0]} is empty or starts with a blank line, not a header")
+        if any(other != column_names for other in others):
             raise ValueError(f"Each of {paths} must start with the same header")
     names = list(column_names)
     if len(set(names)) < len(names):
-        raise ValueError(f"Two columns have the same name: {names}")
+        raise ValueError(f"Two columns have the same name: {names}{_header_hint(names)}")
     chosen = range(len(names)) if select_columns is None else _positions(select_columns, names)
 
     defaults: list[Any]
     if column_defaults is None:
         bodies = (row for path in paths for row in itertools.islice(rows(path), int(header), None))
         # Blank lines say nothing of types, and the dataset names those that are mistakes.
-        sample = list(itertools.islice(filter(None, bodies), num_rows_for_inference))
+        filled = (row for row in bodies if len(row) > 1 or "".join(row).strip())
+        sample = list(itertools.islice(filled, num_rows_for_inference))
         for row in sample:
             if len(row) != len(names):
-                raise ValueError(f"The row {row} does not have a field for each of {names}")
+                hint = _header_hint(names)
+                raise ValueError(f"The row {row} does not have a field for each of {names}{hint}")
         defaults = [_inferred_default([row[i] for row in sample], na_value) for i in chosen]
     else:
         defaults = [constant([], d) if isinstance(d, dtypes.DType) else d for d in column_defaults]
