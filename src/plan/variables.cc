@@ -44,6 +44,10 @@ Location merged_location(const Subgraph& subgraph, const Node& merge) {
 Location locate(Subgraph& subgraph, const Unit& unit) {
   const Node& node = *unit.node;
   if (unit.role == Role::kVariable) {
+    // Its consumers would take it for a handle, which nobody reads.
+    if (node.outputs[0].is_ref && node.outputs[0].dtype == DType::kResource) {
+      refuse(node, Code::kUnimplemented, "a reference variable cannot hold resource handles");
+    }
     subgraph.variables.push_back(&node);
     return {static_cast<int>(subgraph.variables.size()) - 1};
   }

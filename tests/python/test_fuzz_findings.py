@@ -70,6 +70,12 @@ def test_a_shared_variable_keeps_its_type(session):
     assert session.run(wide).tolist() == [1, 2]
 
 
+def test_a_variable_of_handles_is_not_taken_for_a_handle(session):
+    size = raw.Size(raw.VariableV2(shape=[], dtype=tf.resource))
+    with pytest.raises(tf.errors.UnimplementedError, match="cannot hold resource handles"):
+        session.run(size)
+
+
 def test_a_search_for_a_crop_obeys_the_timeout(session):
     box = tf.image.sample_distorted_bounding_box(
         [9, 9, 1], [[[0, 0, 1, 1]]], aspect_ratio_range=[1e-37, 1e-37], max_attempts=2**50
