@@ -17,7 +17,7 @@ using File = std::unique_ptr<std::FILE, FileCloser>;
 // The system would cut a path at a null character, and so reach another file.
 void check_path(const std::filesystem::path& path);
 
-// `mode` is fopen's. Pipes, terminals and devices without an end cannot be read.
+// `mode` is fopen's. Pipes and character devices, but for /dev/null, cannot be read.
 File open_file(const std::filesystem::path& path, const char* mode);
 
 // Throws "cannot <action> <path>: <reason>", with the code that suits this errno.

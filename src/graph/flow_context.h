@@ -8,8 +8,7 @@
 
 namespace flowstone {
 
-// Gradients recurse on contexts within contexts, and comparing two of a plan's guards costs as
-// much.
+// Gradients recurse on contexts within contexts, and comparing two guards costs their depth.
 constexpr int kDeepestNesting = 2000;
 
 // One branch of a cond, or a loop. It only guides the building of nodes: what runs is decided by
