@@ -10,10 +10,6 @@ namespace {
 
 nb::bytes as_bytes(const std::string& bytes) { return nb::bytes(bytes.data(), bytes.size()); }
 
-void raise_from_signals() {
-  if (PyErr_CheckSignals() < 0) throw nb::python_error();
-}
-
 nb::dict list_entries(const CheckpointReader& reader) {
   nb::dict entries;
   for (const auto& [name, entry] : reader.entries()) {

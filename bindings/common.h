@@ -43,6 +43,11 @@ nb::object from_attr(const Attr& attr);
 // Raises the `tf.errors` exception for `error`.
 [[noreturn]] void raise_op_error(const Error& error, nb::handle operation);
 
+// Raises what a signal's handler raises. The caller holds the GIL.
+inline void raise_from_signals() {
+  if (PyErr_CheckSignals() < 0) throw nb::python_error();
+}
+
 // While a graph is built, TensorFlow raises Python's own exceptions.
 template <class Build>
 auto building(Build build) {

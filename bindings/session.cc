@@ -32,7 +32,7 @@ void check_signals() {
   take_gil([&] { state = PyGILState_Ensure(); });
   std::exception_ptr raised;
   try {
-    if (PyErr_CheckSignals() < 0) throw nb::python_error();
+    raise_from_signals();
     if (starved) {
       nb::module_::import_("flowstone.train._queue_runner")
           .attr("check_starved")(running_operations(0).attr("graph"), *starved);

@@ -101,9 +101,9 @@ void ByteStream::take_line(std::string& line, FunctionRef<std::size_t(std::strin
 bool ByteStream::read_line(std::string& line) {
   const bool is_first = offset() == 0;
   take_line(line, [](std::string_view text) { return text.find('\n'); });
-  require(!is_first || line.ends_with('\n') || line.find('\r') >= line.size() - 1,
-          "the lines of {} end in CR alone; save it with LF or CRLF", path_.native());
   const bool is_complete = line.ends_with('\n');
+  require(!is_first || is_complete || line.find('\r') >= line.size() - 1,
+          "the lines of {} end in CR alone; save it with LF or CRLF", path_.native());
   if (is_complete) line.pop_back();
   if (line.ends_with('\r')) line.pop_back();
   return is_complete || !line.empty();
